@@ -16,7 +16,7 @@ from grant_webhook.aws.settings import DEFAULT_STACK, Settings
 from grant_webhook.aws.stack import Stack, replying_stack, stack_outputs
 from grant_webhook.aws.telemetry import print_audit_lines
 from grant_webhook.gate.limits import MAX_VERIFIED_BYTES
-from grant_webhook.gate.reply import Reply, text_reply
+from grant_webhook.gate.outcome import Reply, text_reply
 from grant_webhook.gate.request import Request, fold_headers, printable
 from grant_webhook.pipeline.receive import receive
 from grant_webhook.sources.catalog import Catalog

@@ -7,11 +7,9 @@ from typing import Any, NamedTuple, Protocol
 from grant_webhook.events import audit
 from grant_webhook.gate.auth.keys import Key, UnusableSecret, tidy
 from grant_webhook.gate.auth.methods import method_named
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.mapping.mapper import Event, summary
-from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.reply import Reply, batch_reply
-from grant_webhook.gate.request import Request, body_bytes, fold_headers, printable
+from grant_webhook.gate.outcome import Outcome, Reply, batch_reply
+from grant_webhook.gate.request import Envelope, Request, body_bytes, fold_headers, printable
 from grant_webhook.gate.times import now
 from grant_webhook.gate.verdict import Handshake, Passed, Rejected, judge
 from grant_webhook.net.key_fetcher import KeyFetcher

@@ -19,12 +19,12 @@ source, request, secret = pickle.load(sys.stdin.buffer)
 assert judge(source, request, [Key("key-1", secret)], 300).events
 print(*{name.removeprefix("grant_webhook.gate.") for name in sys.modules})
 """
-OPTIONAL = {"cryptography", "jwt", "pyexpat", "formats.form", "formats.multipart", "challenges", "auth.methods.hmac"}
+OPTIONAL = {"cryptography", "jwt", "pyexpat", "formats.form", "formats.multipart"}
 
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("stripe", {"auth.methods.hmac"}), ("salesforce", {"pyexpat"}), ("sendgrid", {"cryptography"})],
+    [("stripe", set()), ("salesforce", {"pyexpat"}), ("sendgrid", {"cryptography"})],
 )
 def test_a_delivery_loads_only_what_its_source_uses(name, expected):
     given = pickle.dumps((preset(name), as_sent(name, *sample_of(name)[:2]), SECRETS[name]))

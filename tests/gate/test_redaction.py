@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, quote, urlencode
 
 import pytest
 
-from grant_webhook.gate.envelope import Envelope
+from grant_webhook.gate.request import Envelope
 from tests.gate.trial import BODY, SECRET, delivered, multipart, only_event, verdict
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.reply import batch_reply, reply_to
+from grant_webhook.gate.outcome import Outcome, batch_reply, reply_to
 from grant_webhook.gate.source import ReplyRules
 from tests.gate.trial import by_preset, outcome, sent_by, verdict
 from tests.sources.vendors import as_sent

@@ -6,8 +6,8 @@ from hashlib import sha256
 
 import pytest
 
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.limits import MAX_BODY_BYTES
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import now
 from grant_webhook.lambdas import wiring
 from tests.support import award, signed

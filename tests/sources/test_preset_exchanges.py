@@ -10,8 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from grant_webhook.connecting.captured import sample
-from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.reply import reply_to
+from grant_webhook.gate.outcome import Outcome, reply_to
 from grant_webhook.sources.reader import preset
 from tests.gate.trial import only_event, outcome
 from tests.sources import senders

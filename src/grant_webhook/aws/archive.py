@@ -15,9 +15,9 @@ from grant_webhook.events.audit import trace
 from grant_webhook.events.event import ERASED, Content, EventKey, EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import version_id
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.formats.json import on_one_line, with_payload
 from grant_webhook.gate.mapping.claims import ERASED_EVENTS, claimed_ids, without_events
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.source import DOCTOR, Source
 from grant_webhook.gate.times import from_iso, iso
 

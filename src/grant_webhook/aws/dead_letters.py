@@ -9,9 +9,8 @@ import jiter
 from grant_webhook.aws.bucket import Bucket
 from grant_webhook.aws.parallel import in_parallel
 from grant_webhook.events.audit import Action
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.request import Request
+from grant_webhook.gate.request import Envelope, Request
 from grant_webhook.gate.source import DOCTOR
 from grant_webhook.gate.times import from_iso, iso
 

@@ -10,7 +10,7 @@ from grant_webhook.aws.gateway import event_from_request
 from grant_webhook.cli.terminal import NamedRow, fields, say
 from grant_webhook.gate.auth.keys import local_secret
 from grant_webhook.gate.auth.verification import sign
-from grant_webhook.gate.envelope import Envelope
+from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 

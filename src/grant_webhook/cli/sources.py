@@ -24,13 +24,12 @@ from grant_webhook.events import audit
 from grant_webhook.events.message import Message
 from grant_webhook.gate.auth.keys import Key, live, local_secret, tidy
 from grant_webhook.gate.auth.verification import sign
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.formats.document import shape
 from grant_webhook.gate.formats.json import on_one_line
 from grant_webhook.gate.mapping.claims import claimed_ids
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.request import Request, fold_headers
+from grant_webhook.gate.request import Envelope, Request, fold_headers
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.gate.times import now
 from grant_webhook.gate.verdict import Handshake, Passed, Rejected, judge

@@ -8,8 +8,7 @@ from email.utils import parsedate_to_datetime
 
 from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.gateway import request_from_event
-from grant_webhook.gate.envelope import Envelope
-from grant_webhook.gate.request import Request, fold_headers
+from grant_webhook.gate.request import Envelope, Request, fold_headers
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import from_iso
 from grant_webhook.sources.reader import PRESETS

@@ -8,13 +8,11 @@ from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple, get_args
 
-from grant_webhook.gate.auth.credentials import header_values
-from grant_webhook.gate.auth.freshness import age_seconds, check_freshness
+from grant_webhook.gate.auth.credentials import age_seconds, check_freshness, header_values
 from grant_webhook.gate.auth.keys import Fetch, Key, UnusableSecret
 from grant_webhook.gate.auth.verification import authenticate, credentials, no_fetch
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.outcome import KeysUnavailable, NoSecret, Outcome, Refusal
-from grant_webhook.gate.request import Request
+from grant_webhook.gate.request import Envelope, Request
 from grant_webhook.gate.source import Auth, Source, Timestamp
 from grant_webhook.sources.reader import preset, preset_names
 

@@ -26,7 +26,7 @@ from grant_webhook.console.visit import Visit
 from grant_webhook.dead_letters.index import letter_page
 from grant_webhook.dead_letters.listing import ClaimedLetter, get_letter
 from grant_webhook.delivery.status import delivery_states
-from grant_webhook.gate.envelope import Envelope
+from grant_webhook.gate.request import Envelope
 from grant_webhook.importing.matching import fields_of
 from grant_webhook.operations.errors import Failure, NotFound, WrongCall, is_timeout
 from grant_webhook.records.audit_trail import audit_trail

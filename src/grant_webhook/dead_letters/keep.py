@@ -11,8 +11,8 @@ from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventKey, digest
 from grant_webhook.events.lifecycle import State
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.outcome import Outcome
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.source import DOCTOR, Source
 from grant_webhook.gate.verdict import Rejected
 

@@ -6,8 +6,8 @@ from hashlib import sha256
 from traceback import walk_tb
 from typing import Any
 
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.outcome import Outcome
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import iso
 
 CONTROL = "NIST_SP_800-53_AU-2"

@@ -8,10 +8,10 @@ import jiter
 
 from grant_webhook.gate.auth.credentials import encoded
 from grant_webhook.gate.auth.keys import Key
+from grant_webhook.gate.auth.methods import mac
 from grant_webhook.gate.limits import MAX_PROBE_BYTES
 from grant_webhook.gate.mapping.expressions import Evaluator
-from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.reply import Reply, reply_to, text_reply
+from grant_webhook.gate.outcome import Outcome, Reply, reply_to, text_reply
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import Probe, Source
 
@@ -44,8 +44,6 @@ def answer_challenge(source: Source, request: Request, body: Any, key: Key | Non
     """Return the reply if this is a challenge. Send it only if the request is authentic and fresh."""
 
     def hmac_of(text: str) -> str | None:
-        from grant_webhook.gate.auth.methods.hmac import mac  # noqa: PLC0415 - a source loads only its own method
-
         return encoded(source.auth, mac(source.auth, key.secret, text.encode())) if key else None
 
     rules, evaluator = source.reply, Evaluator(request, body, source.event, hmac_of)

@@ -4,13 +4,16 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
+from hashlib import sha256
 from urllib.parse import unquote
 
 from grant_webhook.gate.auth.keys import Key
+from grant_webhook.gate.auth.signed_content import signed_headers
 from grant_webhook.gate.formats.document import GZIP_MAGIC, inflated, json_body, parse, without_field
 from grant_webhook.gate.formats.escapes import any_spelling, may_hold
+from grant_webhook.gate.mapping.expressions import names_read
 from grant_webhook.gate.outcome import Refusal
-from grant_webhook.gate.request import Request, printable
+from grant_webhook.gate.request import Envelope, Request, printable
 from grant_webhook.gate.source import Auth, Redact, Source
 
 _CREDENTIAL_HEADERS = ("authorization", "proxy-authorization", "cookie", "x-api-key", "x-amz-security-token")
@@ -20,7 +23,21 @@ _CREDENTIAL_PARAMETERS = ("token", "access_token", "api_key", "apikey", "secret"
 SHORTEST_SECRET_SOUGHT = 16
 
 
-def redact(source: Source, request: Request, keys: Sequence[Key]) -> tuple[Request, tuple[str, ...]]:
+def redacted(
+    source: Source, request: Request, keys: Sequence[Key], token_sha256: str | None, verified_by: str | None
+) -> Envelope:
+    """Redact a request, and record what identifies it."""
+    kept, removed = _redact(source, request, keys)
+    body_sha256 = sha256(request.body).hexdigest()
+    # Some senders use one body for several events, and tell them apart outside it.
+    naming = source.event.id + source.event.type
+    marks = [kept.header(name) for name in signed_headers(source.auth.signs) + names_read("header", naming)]
+    marks += [kept.parameter(name) for name in names_read("query", naming)]
+    fingerprint = sha256(ascii([body_sha256, *marks]).encode()).hexdigest() if marks else body_sha256
+    return Envelope(source.name, kept, body_sha256, fingerprint, removed, token_sha256, verified_by)
+
+
+def _redact(source: Source, request: Request, keys: Sequence[Key]) -> tuple[Request, tuple[str, ...]]:
     """Return the request without its credentials, and the names of what was removed.
 
     The source's secrets are also sought by value, since a misconfigured sender may put one anywhere.

@@ -1,10 +1,13 @@
-"""An HTTP request, in the same form whether it came from API Gateway, ASGI or the library."""
+"""An HTTP request, in one form for API Gateway, ASGI and the library, and the envelope in which it is stored."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
+
+from grant_webhook.gate.times import from_iso, iso
 
 HEADER_NAMES = r"[\w.-]+(\|[\w.-]+)*"  # One name, or several written `A|B`.
 
@@ -35,6 +38,47 @@ class Request(NamedTuple):
             if unquote(key) == name:
                 return unquote(value) or None
         return None
+
+
+class Envelope(NamedTuple):
+    """All that arrived, without any credential. This is a stored format."""
+
+    source: str
+    request: Request
+    body_sha256: str  # Of the body as it arrived, before anything was removed.
+    fingerprint: str  # The same for every retry of one delivery.
+    removed: tuple[str, ...]
+    token_sha256: str | None  # Of an unverified token, to check it again. Several are joined by commas.
+    verified_by: str | None  # The id of the key that verified it.
+
+    @property
+    def is_body_altered(self) -> bool:
+        """Whether the body differs from the one that arrived, so that its signature no longer fits."""
+        return any(name.startswith(("field:", "body:")) for name in self.removed)
+
+    def to_json(self) -> dict[str, Any]:
+        request = self.request
+        try:
+            body = {"body": request.body.decode()}
+        except UnicodeDecodeError:
+            body = {"body_base64": b64encode(request.body).decode()}
+        line = {"method": request.method, "url": request.url, "query": request.query}
+        return {
+            "format": 1,
+            **self._asdict(),
+            "received_at": iso(request.received_at),
+            "request": {**line, "headers": request.headers, **body},
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        sent = stored["request"]
+        body = sent["body"].encode() if "body" in sent else b64decode(sent["body_base64"])
+        request = Request(
+            body, sent["headers"], from_iso(stored["received_at"]), sent["method"], sent["url"], sent["query"]
+        )
+        fields = {name: stored[name] for name in cls._fields}
+        return cls._make((fields | {"request": request, "removed": tuple(stored["removed"])}).values())
 
 
 def fold_headers(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:

@@ -5,20 +5,18 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from grant_webhook.gate.auth.credentials import header_values
-from grant_webhook.gate.auth.freshness import check_freshness
+from grant_webhook.gate.auth.credentials import check_freshness, header_values
 from grant_webhook.gate.auth.keys import Fetch, Key, UnusableSecret, live
 from grant_webhook.gate.auth.signed_content import signed_headers
 from grant_webhook.gate.auth.verification import as_signed, authenticate, credentials, no_fetch
-from grant_webhook.gate.envelope import Envelope, seal
 from grant_webhook.gate.formats.document import inflated, parse
 from grant_webhook.gate.handshakes import answer_challenge, answer_preflight, answer_probe
 from grant_webhook.gate.limits import MAX_BODY_BYTES, MAX_VERIFIED_BYTES
 from grant_webhook.gate.mapping.claims import claimed_ids
 from grant_webhook.gate.mapping.mapper import Event, map_events
-from grant_webhook.gate.outcome import NoSecret, Outcome, Refusal
-from grant_webhook.gate.reply import Reply, reply_to
-from grant_webhook.gate.request import Request
+from grant_webhook.gate.outcome import NoSecret, Outcome, Refusal, Reply, reply_to
+from grant_webhook.gate.redaction import redacted
+from grant_webhook.gate.request import Envelope, Request
 from grant_webhook.gate.source import Source
 
 
@@ -86,8 +84,8 @@ def judge(
         key = checks.authenticate()
     except Refusal as refusal:
         token_sha256 = ",".join(one.hex() for one in checks.offered) if source.auth.sends_secret else ""
-        return checks.rejected(refusal, seal(source, request, keys, token_sha256 or None, None))
-    return Handshake(preflight) if preflight else checks.read(seal(source, request, keys, None, key.id))
+        return checks.rejected(refusal, redacted(source, request, keys, token_sha256 or None, None))
+    return Handshake(preflight) if preflight else checks.read(redacted(source, request, keys, None, key.id))
 
 
 def judge_again(
@@ -110,8 +108,8 @@ def judge_again(
             return checks.rejected(refusal, envelope)
         envelope = envelope._replace(verified_by=key.id, token_sha256=None)
     # Today's rules and secrets may know of credentials that were missed on arrival.
-    resealed = seal(source, envelope.request, keys, None, envelope.verified_by)
-    return checks.read(envelope._replace(request=resealed.request, removed=envelope.removed + resealed.removed))
+    again = redacted(source, envelope.request, keys, None, envelope.verified_by)
+    return checks.read(envelope._replace(request=again.request, removed=envelope.removed + again.removed))
 
 
 def _check_size(body: bytes) -> None:
@@ -178,7 +176,7 @@ class _Checks:
         source, request = self._source, self._arrived
         if len(request.body) <= MAX_VERIFIED_BYTES:
             with suppress(Refusal):
-                envelope = seal(source, request, self._keys, None, self.authenticate().id)
+                envelope = redacted(source, request, self._keys, None, self.authenticate().id)
                 event_ids = [] if source.body.batch else claimed_ids(source, envelope.request)
                 return self.rejected(refusal, envelope)._replace(envelope=None, event_id=next(iter(event_ids), None))
         copy_id = sha256(request.body).hexdigest()

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import jiter
 
-from grant_webhook.gate.formats.json import parse_json
+from grant_webhook.gate.formats.json import parse_json, value_at
 from grant_webhook.gate.mapping.expressions import Evaluator, calls, syntax_tree
 from grant_webhook.gate.mapping.fields import moment
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import from_iso, time_zone
 from grant_webhook.importing import cells
-from grant_webhook.importing.matching import Fields, is_day, value_at
+from grant_webhook.importing.matching import Fields, is_day
 
 HEADER_PREFIX = "header:"  # A field that is written so stands for a header of the sender's request.
 

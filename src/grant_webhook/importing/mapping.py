@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from grant_webhook.aws.archive import IMPORT_METHOD
 from grant_webhook.gate.auth.keys import Key
-from grant_webhook.gate.envelope import Envelope, seal
 from grant_webhook.gate.formats.document import parse
-from grant_webhook.gate.formats.json import document_of, parse_json
+from grant_webhook.gate.formats.json import document_of, parse_json, value_at
 from grant_webhook.gate.mapping.expressions import REQUEST_FUNCTIONS, Evaluator, calls, names_read, syntax_tree
 from grant_webhook.gate.mapping.mapper import Event, Mapper
 from grant_webhook.gate.outcome import Refusal, Violation
-from grant_webhook.gate.request import Request
+from grant_webhook.gate.redaction import redacted
+from grant_webhook.gate.request import Envelope, Request
 from grant_webhook.gate.source import Body, Source
 from grant_webhook.gate.times import from_iso, iso, time_zone
 from grant_webhook.importing.columns import HEADER_PREFIX, Columns, Fault, ImportOptions, Values, fields_read, placed
-from grant_webhook.importing.matching import CANONICAL, Fields, fields_of, imported_id, match_key, meaning, value_at
+from grant_webhook.importing.matching import CANONICAL, Fields, fields_of, imported_id, match_key, meaning
 from grant_webhook.importing.reading import MAX_ROW_CHARACTERS, Row
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.sources.validation import expression_mistakes
@@ -100,7 +100,7 @@ class RowMapper:
         """Raises InvalidRow."""
         try:
             request, values = self._request(row)
-            envelope = seal(self._source, request, self._keys, None, None)
+            envelope = redacted(self._source, request, self._keys, None, None)
             document = parse(self._source.body, envelope.request.body)
         except ValueError as error:
             raise InvalidRow(Fault("", error.detail if isinstance(error, Refusal) else str(error))) from None

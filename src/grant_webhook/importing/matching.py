@@ -4,13 +4,13 @@ A file seldom spells an event as its sender does. So only the fields that both h
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, Protocol
 
 from grant_webhook.events.event import digest
-from grant_webhook.gate.formats.json import parse_json
+from grant_webhook.gate.formats.json import leaves, parse_json
 from grant_webhook.gate.mapping.fields import moment, without_varying
 from grant_webhook.gate.times import iso
 from grant_webhook.importing.cells import numbers_in
@@ -37,15 +37,8 @@ class Mapped(Protocol):
 
 
 def fields_of(payload: bytes, varies: Iterable[str] = ()) -> Fields:
-    return dict(_leaves("", without_varying(parse_json(payload).value, varies)))
-
-
-def value_at(node: Any, path: str) -> Any:
-    """Follow a path such as `donor.email` or `items.0.amount` into a payload. None if nothing is there."""
-    for name in path.split("."):
-        members = {str(index): member for index, member in enumerate(node)} if isinstance(node, list) else node
-        node = members.get(name) if isinstance(members, dict) else None
-    return node
+    found = leaves(without_varying(parse_json(payload).value, varies))
+    return {".".join(path): value for path, value in found if not isinstance(value, dict | list)}
 
 
 def match_key(paths: Sequence[str], event: Mapped, fields: Fields) -> str | None:
@@ -119,11 +112,3 @@ def _time(value: Any) -> datetime | None:
     with suppress(ValueError):
         return moment(value)
     return None
-
-
-def _leaves(path: str, node: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(node, dict | list):
-        for name, member in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from _leaves(f"{path}.{name}" if path else str(name), member)
-    else:
-        yield path, node

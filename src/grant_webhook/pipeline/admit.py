@@ -28,12 +28,12 @@ from grant_webhook.events.event import (
 from grant_webhook.events.lifecycle import LostRace, State
 from grant_webhook.events.order import position
 from grant_webhook.events.returning import LastArrival, Run, amendment_id, is_repeat, number_runs, returned_id
-from grant_webhook.gate.auth.freshness import age_seconds
-from grant_webhook.gate.envelope import Envelope
+from grant_webhook.gate.auth.credentials import age_seconds
 from grant_webhook.gate.formats.json import parse_json
 from grant_webhook.gate.mapping.fields import without_varying
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.outcome import Outcome
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import from_iso, iso
 from grant_webhook.gate.verdict import Passed

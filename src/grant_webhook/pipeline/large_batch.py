@@ -11,9 +11,9 @@ from grant_webhook.dead_letters.keep import authentic_letter, keep, store
 from grant_webhook.events import audit
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import Actor
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.mapping.mapper import Event, summary
 from grant_webhook.gate.outcome import Outcome
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed, Rejected, judge_again
 from grant_webhook.pipeline.admit import IN_THE_ARCHIVE, Admission, metadata_of

@@ -9,9 +9,8 @@ from grant_webhook.dead_letters.keep import keep
 from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.gate.mapping.mapper import summary
-from grant_webhook.gate.outcome import Mismatch, NoSecret, Outcome
+from grant_webhook.gate.outcome import Mismatch, NoSecret, Outcome, Reply, batch_reply, reply_to
 from grant_webhook.gate.redaction import SHORTEST_SECRET_SOUGHT
-from grant_webhook.gate.reply import Reply, batch_reply, reply_to
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import DOCTOR, Source
 from grant_webhook.gate.verdict import Handshake, Passed, Rejected, Verdict, judge

@@ -21,8 +21,8 @@ from grant_webhook.aws.stack import Stack
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Content, EventKey, EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import TRANSITIONS, State
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.mapping.claims import ERASED_EVENTS
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import from_iso, iso
 
 CLOCK_SKEW = timedelta(minutes=15)  # S3 refuses a caller whose clock is further off.

@@ -12,8 +12,8 @@ from grant_webhook.events.audit import trace
 from grant_webhook.events.event import EventMetadata, Origin
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import amendment_id, content_id
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.mapping.claims import ERASED_EVENTS, Claim, claims_in, without_events
+from grant_webhook.gate.request import Envelope
 from grant_webhook.importing.matching import is_imported_id
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure

@@ -10,7 +10,7 @@ from grant_webhook.aws.stack import Stack
 from grant_webhook.delivery.status import DeliveryState, delivery_states
 from grant_webhook.events.event import Content, EventMetadata, Origin, StoredEvent
 from grant_webhook.events.lifecycle import State
-from grant_webhook.gate.envelope import Envelope
+from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, NotFound
 from grant_webhook.records.changes import Change, Version, changes_from_row, versions

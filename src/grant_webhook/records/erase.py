@@ -17,12 +17,11 @@ from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventKey, EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import UNFINISHED, Actor, LostRace, State
-from grant_webhook.gate.envelope import Envelope
-from grant_webhook.gate.formats.json import parse_json
+from grant_webhook.gate.formats.json import parse_json, value_at
 from grant_webhook.gate.mapping.mapper import Event
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import iso
 from grant_webhook.gate.verdict import Handshake, judge_again
-from grant_webhook.importing.matching import value_at
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step

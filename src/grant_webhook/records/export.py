@@ -19,12 +19,11 @@ from grant_webhook.events.audit import Action, trace
 from grant_webhook.events.event import Content, EventMetadata, StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import content_id, version_id
-from grant_webhook.gate.envelope import Envelope
-from grant_webhook.gate.formats.json import on_one_line, parse_json, with_payload
+from grant_webhook.gate.formats.json import on_one_line, parse_json, value_at, with_payload
 from grant_webhook.gate.mapping.claims import claims_in, without_events
 from grant_webhook.gate.outcome import Refusal
+from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import from_iso
-from grant_webhook.importing.matching import value_at
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.records.check import (
     CLOCK_SKEW,

@@ -17,10 +17,10 @@ import jiter
 
 from grant_webhook.aws.archive import Archive, Erased, Gone
 from grant_webhook.events.event import Content, EventMetadata
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.formats.json import parse_json
 from grant_webhook.gate.mapping.claims import Claim
 from grant_webhook.gate.outcome import Refusal
+from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.errors import WrongCall
 
 IN_A_DUPLICATE = "a changed duplicate"

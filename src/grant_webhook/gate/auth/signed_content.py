@@ -7,7 +7,7 @@ from hashlib import sha256
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 from zlib import crc32
 
-from grant_webhook.gate.auth.freshness import timestamp_text
+from grant_webhook.gate.auth.credentials import timestamp_text
 from grant_webhook.gate.limits import MAX_FORM_FIELDS
 from grant_webhook.gate.outcome import bad_signature
 from grant_webhook.gate.request import HEADER_NAMES, Request

@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -99,3 +99,24 @@ def with_payload(fields: Mapping[str, object], payload: bytes | None) -> bytes:
 def on_one_line(payload: bytes) -> bytes:
     """Remove the white space between a payload's tokens."""
     return re.sub(_STRING_OR_SPACE, rb"\1", payload)
+
+
+def value_at(node: Any, path: str) -> Any:
+    """Follow a path such as `donor.email` or `items.0.amount`. None if nothing is there."""
+    for name in path.split(".") if path else ():
+        node = (node if isinstance(node, dict) else _members(node)).get(name)
+    return node
+
+
+def leaves(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Every value that has no members, after the names and indexes that lead to it."""
+    if not (members := _members(node)):
+        yield path, node
+    for name, member in members.items():
+        yield from leaves(member, (*path, name))
+
+
+def _members(node: Any) -> dict[str, Any]:
+    if isinstance(node, list):
+        return {str(index): member for index, member in enumerate(node)}
+    return node if isinstance(node, dict) else {}

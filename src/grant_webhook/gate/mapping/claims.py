@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from grant_webhook.gate.envelope import Envelope
 from grant_webhook.gate.formats.document import json_body, parse
 from grant_webhook.gate.formats.json import PARSER_NESTING, Document, document_of
 from grant_webhook.gate.mapping.mapper import Mapper, stand_in_id
 from grant_webhook.gate.outcome import Refusal
-from grant_webhook.gate.request import Request
+from grant_webhook.gate.request import Envelope, Request
 from grant_webhook.gate.source import Source
 
 ERASED_EVENTS = "body:erased events"

@@ -13,13 +13,12 @@ import jiter
 import jwt
 
 from grant_webhook.gate.auth.credentials import text_after, with_credential
-from grant_webhook.gate.auth.keys import LOCAL_SECRET, Fetch, Key, key_bytes
-from grant_webhook.gate.auth.methods.public_key import local_private_key
+from grant_webhook.gate.auth.keys import LOCAL_SECRET, Fetch, Key
+from grant_webhook.gate.auth.methods import Method
+from grant_webhook.gate.auth.public_key import local_private_key
 from grant_webhook.gate.outcome import bad_signature, keys_unavailable
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import Auth, Source
-
-SETTINGS = ("header", "prefix", "key_urls", "issuers", "audience", "claims", "secret_claim")
 
 # Neither `none` nor an HMAC, whose secret a forger would take to be the public key.
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
@@ -33,55 +32,51 @@ _CAUSES = {
 }
 
 
-def offered(source: Source, request: Request) -> list[bytes]:
-    token = text_after(source.auth.prefix, source.auth, request)
-    try:
-        is_sound = re.fullmatch(_TOKEN, token) and jwt.get_unverified_header(token).get("alg") in _ALGORITHMS
-    except jwt.PyJWTError:
-        return []
-    return [token.encode()] if is_sound else []
+class Jwt(Method):
+    SETTINGS = ("header", "prefix", "key_urls", "issuers", "audience", "claims", "secret_claim")
 
+    def offered(self, source: Source, request: Request) -> list[bytes]:
+        token = text_after(source.auth.prefix, source.auth, request)
+        try:
+            is_sound = re.fullmatch(_TOKEN, token) and jwt.get_unverified_header(token).get("alg") in _ALGORITHMS
+        except jwt.PyJWTError:
+            return []
+        return [token.encode()] if is_sound else []
 
-def verify(source: Source, request: Request, offered: list[bytes], keys: Sequence[Key], fetch: Fetch) -> Key:
-    auth, (token,) = source.auth, offered
-    if all(key.secret == LOCAL_SECRET for key in keys):
-        claims = _claims(auth, request, token, local_private_key(LOCAL_SECRET).public_key())
-    else:
-        claims = _claims(auth, request, token, _published(auth, token, fetch))
-    _check_lifetime(claims, request)
-    for name, wanted in auth.claims.items():
-        if type(claims.get(name)) is not type(wanted) or claims[name] != wanted:
-            raise bad_signature(f"the token's {name} is not what auth.claims asks for")
-    named = claims.get(auth.secret_claim)
-    for key in keys:
-        if key.secret in (named if isinstance(named, list) else [named]):
-            return key
-    raise bad_signature()
+    def verify(self, source: Source, request: Request, offered: list[bytes], keys: Sequence[Key], fetch: Fetch) -> Key:
+        auth, (token,) = source.auth, offered
+        if all(key.secret == LOCAL_SECRET for key in keys):
+            claims = _claims(auth, request, token, local_private_key(LOCAL_SECRET).public_key())
+        else:
+            claims = _claims(auth, request, token, _published(auth, token, fetch))
+        _check_lifetime(claims, request)
+        for name, wanted in auth.claims.items():
+            if type(claims.get(name)) is not type(wanted) or claims[name] != wanted:
+                raise bad_signature(f"the token's {name} is not what auth.claims asks for")
+        named = claims.get(auth.secret_claim)
+        for key in keys:
+            if key.secret in (named if isinstance(named, list) else [named]):
+                return key
+        raise bad_signature()
 
+    def sign(self, source: Source, request: Request, secret: str) -> Request:
+        auth = source.auth
+        expiry = int(request.received_at.timestamp()) + _LOCAL_LIFETIME_SECONDS
+        claims = {"iss": auth.issuers[0], "aud": _audiences(auth, request), "exp": expiry, **auth.claims}
+        named = [*_audiences(auth, request), secret] if auth.secret_claim == "aud" else secret
+        token = jwt.encode(claims | {auth.secret_claim: named}, local_private_key(secret), "EdDSA")
+        return with_credential(auth, request, token)
 
-def sign(source: Source, request: Request, secret: str) -> Request:
-    auth = source.auth
-    expiry = int(request.received_at.timestamp()) + _LOCAL_LIFETIME_SECONDS
-    claims = {"iss": auth.issuers[0], "aud": _audiences(auth, request), "exp": expiry, **auth.claims}
-    named = [*_audiences(auth, request), secret] if auth.secret_claim == "aud" else secret
-    token = jwt.encode(claims | {auth.secret_claim: named}, local_private_key(secret), "EdDSA")
-    return with_credential(auth, request, token)
-
-
-def check_secret(auth: Auth, secret: str) -> None:
-    key_bytes(auth, secret)
-
-
-def mistakes(source: Source) -> Iterator[str]:
-    auth = source.auth
-    if len(auth.key_urls) != 1:
-        yield "auth.key_urls: must be the one URL of the issuer's JWKS."
-    if auth.query:
-        yield "auth.query: a JWT is read from a header. Set auth.header."
-    if not auth.issuers:
-        yield "auth.issuers: is needed. It lists what the token's iss may be."
-    if auth.secret_claim in ("", "iss"):
-        yield 'auth.secret_claim: must be the claim that names your account at the issuer, such as "email".'
+    def mistakes(self, source: Source) -> Iterator[str]:
+        auth = source.auth
+        if len(auth.key_urls) != 1:
+            yield "auth.key_urls: must be the one URL of the issuer's JWKS."
+        if auth.query:
+            yield "auth.query: a JWT is read from a header. Set auth.header."
+        if not auth.issuers:
+            yield "auth.issuers: is needed. It lists what the token's iss may be."
+        if auth.secret_claim in ("", "iss"):
+            yield 'auth.secret_claim: must be the claim that names your account at the issuer, such as "email".'
 
 
 def _published(auth: Auth, token: bytes, fetch: Fetch) -> jwt.PyJWK:
