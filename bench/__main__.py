@@ -28,8 +28,8 @@ from bench import (
 )
 from bench.endpoint import serving
 from bench.functions import build_ours, read_peer
+from grant_webhook.aws.audit_log import send_audit_lines_to
 from grant_webhook.aws.settings import DEFAULT_STACK
-from grant_webhook.aws.telemetry import send_audit_lines_to
 
 
 class Part(StrEnum):

@@ -14,7 +14,7 @@ from bench.report import figure, table
 from grant_webhook.aws.connection import Aws
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.records.export import export_events
-from grant_webhook.records.listing import Selection
+from grant_webhook.records.selection import Selection
 
 CALL_SECONDS = 0.02
 SIZES = (1000, 3000, 10_000)
@@ -39,7 +39,7 @@ def _measure(deployment: Deployment, size: int) -> tuple[float, ...]:
         with TemporaryDirectory() as folder:
             began = time.monotonic()
             report = export_events(deployment, selection, Path(folder))
-            assert (report.results.total(), report.findings) == (events, [])
+            assert (report.results.total(), report.discrepancies) == (events, [])
             return time.monotonic() - began
 
     def slowly(aws: Aws, service: str, operation: str, **request: Any) -> dict[str, Any]:

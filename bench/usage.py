@@ -11,10 +11,10 @@ from bench.deliveries import KB, award, signed
 from bench.functions import TEMPLATE
 from bench.meter import Call, metered
 from grant_webhook.attention.monitor import monitor
+from grant_webhook.aws.audit_log import send_audit_lines_to
 from grant_webhook.aws.inbox import event_of
 from grant_webhook.aws.stack import Stack
 from grant_webhook.aws.table import Item, decode
-from grant_webhook.aws.telemetry import send_audit_lines_to
 from grant_webhook.events.event import EventKey
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.pipeline.dispatch import dispatch, sweep

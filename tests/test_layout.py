@@ -19,8 +19,8 @@ LAYERS = [
     FEATURES,
     {"aws"},
     {"receiver", "consumer", "seen", "contract"},
-    {"sources", "events", "net", "release"},
-    {"gate"},
+    {"sources", "events", "net", "build"},
+    {"gate", "words"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

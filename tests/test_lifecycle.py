@@ -3,7 +3,6 @@
 import pytest
 
 from grant_webhook.events.lifecycle import TRANSITIONS, Actor, LostRace, State
-from grant_webhook.pipeline.transition import transition
 from tests.support import award, code_blocks
 
 
@@ -25,7 +24,7 @@ def test_a_transition_that_the_table_lacks_is_refused(app, actor, state):
     app.send(award(id="one"))
     event = app.entry("one")
     with pytest.raises(RuntimeError, match="may not move"):
-        transition(app.stack, actor, event, event._replace(state=state))
+        app.stack.inbox.transition(actor, event, event._replace(state=state))
     assert app.entry("one").state is State.PENDING
 
 
@@ -33,8 +32,8 @@ def test_a_lost_race_is_raised_and_not_logged_as_done(app):
     app.send(award(id="one"))
     app.events()
     event = app.entry("one")
-    transition(app.stack, Actor.OPERATOR, event, event._replace(state=State.PENDING, receipt="another"))
+    app.stack.inbox.transition(Actor.OPERATOR, event, event._replace(state=State.PENDING, receipt="another"))
     with pytest.raises(LostRace):
-        transition(app.stack, Actor.OPERATOR, event, event._replace(state=State.RETRACTED))
+        app.stack.inbox.transition(Actor.OPERATOR, event, event._replace(state=State.RETRACTED))
     assert app.entry("one").state is State.PENDING
     assert "RETRACTED" not in [line["outcome"] for line in app.audit_lines()]

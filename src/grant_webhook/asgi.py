@@ -11,10 +11,10 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any
 
+from grant_webhook.aws.audit_log import print_audit_lines
 from grant_webhook.aws.connection import MAX_PARALLEL_CALLS, Aws, AwsError
 from grant_webhook.aws.settings import DEFAULT_STACK, Settings
 from grant_webhook.aws.stack import Stack, replying_stack, stack_outputs
-from grant_webhook.aws.telemetry import print_audit_lines
 from grant_webhook.gate.limits import MAX_VERIFIED_BYTES
 from grant_webhook.gate.outcome import Reply, text_reply
 from grant_webhook.gate.request import Request, fold_headers, printable

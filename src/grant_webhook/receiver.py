@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from grant_webhook.events import audit
 from grant_webhook.gate.auth.keys import Key, UnusableSecret, tidy
-from grant_webhook.gate.auth.methods import method_named
+from grant_webhook.gate.auth.verification import method_named
 from grant_webhook.gate.mapping.mapper import Event, summary
 from grant_webhook.gate.outcome import Outcome, Reply, batch_reply
 from grant_webhook.gate.request import Envelope, Request, body_bytes, fold_headers, printable

@@ -64,7 +64,7 @@ def test_a_dismissed_condition_is_reported_again_once_it_has_ended_and_come_back
 def test_a_dismissal_needs_a_reason_and_cannot_be_made_in_advance(desk):
     with pytest.raises(WrongCall, match="Give a reason"):
         plan_dismiss(desk.deployment, "grant/gap", " ")
-    assert plan_dismiss(desk.deployment, "grant/gap", "in advance").steps == []
+    assert plan_dismiss(desk.deployment, "grant/gap", "in advance").steps == ()
 
 
 @pytest.mark.parametrize("typo", ["grant/gaps", "gap", "grant/alarm", "grnat/gap"])

@@ -5,14 +5,14 @@ from datetime import timedelta
 import pytest
 
 from grant_webhook.dead_letters.index import letter_page, letters_claiming
-from grant_webhook.dead_letters.listing import DeadLetterSelection
 from grant_webhook.gate.times import now
 from grant_webhook.records.audit_trail import audit_trail
+from grant_webhook.records.selection import DeadLetterSelection
 from tests.support import award
 
 
 def claims(desk, text):
-    return sorted(found.claims for found in letters_claiming(desk.deployment, text))
+    return sorted(naming for _, naming in letters_claiming(desk.deployment, text))
 
 
 @pytest.mark.parametrize("is_indexed", [False, True])

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import time_machine
 
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect
@@ -59,7 +60,7 @@ def test_a_retry_of_a_version_that_was_sent_on_is_not_reported_or_sent_again(app
     app.events()
     desk.deliver(gift(amount=5000, attempt=2))
     assert desk.problems() == {}
-    assert plan_amend(desk.deployment, "gift").steps == []
+    assert plan_amend(desk.deployment, "gift").steps == ()
 
 
 def test_sending_the_newest_version_settles_the_older_but_not_the_other_way_round(app, desk):
@@ -69,6 +70,12 @@ def test_sending_the_newest_version_settles_the_older_but_not_the_other_way_roun
     desk.carry_out(plan_amend, "gift")
     assert [message["payload"]["amount"] for message in app.events()] == [2, 4]
     assert desk.problems() == {}
+
+
+def test_versions_that_arrive_in_one_millisecond_keep_their_order(app, desk):
+    with time_machine.travel(app.stack.now(), tick=False):
+        desk.deliver(*(gift(amount=amount) for amount in range(8)))
+    assert [one.changes[0].after for one in versions(desk.deployment, "gift")] == list("1234567")
 
 
 def test_an_amendment_behind_a_later_event_is_sent_flagged_and_the_preview_says_so(app, desk):

@@ -1,6 +1,6 @@
 """What a sender or an operator does in the console's tests."""
 
-from grant_webhook.aws.secrets import parse_keys
+from grant_webhook.aws.secrets import parse_secret
 from tests.support import award
 
 NEW_SECRET = "their-new-secret"
@@ -21,7 +21,7 @@ def rotate_early(app, *sequences, source="grant"):
 
 
 def store_new_secret(app, source="grant"):
-    app.stack.secrets.write(source, parse_keys(NEW_SECRET, "new"))
+    app.stack.secrets.write(source, parse_secret(NEW_SECRET, "new").keys)
 
 
 def queued(app):

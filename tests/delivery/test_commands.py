@@ -5,10 +5,10 @@ import re
 import pytest
 
 from grant_webhook.aws.connection import Aws
-from grant_webhook.delivery.status import destination_trouble, give_up_on_waiting
+from grant_webhook.delivery.endpoint import trouble_with
+from grant_webhook.delivery.status import give_up_on_waiting
 from grant_webhook.lambdas import wiring
 from grant_webhook.net.loopback import listen
-from grant_webhook.operations.deployment import DeploymentOptions
 from tests.cli.test_policies import allows
 from tests.support import award
 
@@ -63,7 +63,7 @@ def test_a_removed_destinations_backlog_is_listed_and_can_go_to_its_successor(ap
         pass
     sources_file.write_text(sources_file.read_text().replace("crm", "successor"))
     wiring.forget()
-    app.stack.destination_secrets.write("successor", app.stack.destination_secrets.read("crm"))
+    app.stack.destination_secrets.write("successor", app.stack.destination_secrets.read("crm").keys)
     app.events()
     assert "it was removed from sources.toml" in app.problems()["grant/undelivered"].sentence
     assert "--missed-by crm" in run("events", "replay", "--to", "crm", "--yes").err
@@ -160,10 +160,10 @@ def test_a_url_alone_is_enough_and_a_new_key_keeps_it(app, run, crm):
 
 
 def test_the_check_of_a_destination_names_what_is_missing_and_posts_nothing(app, crm):
-    deployment, destinations = DeploymentOptions(local=True).connect(), app.local.catalog.destinations
-    assert not any(destination_trouble(deployment, destinations["crm"]))
+    destinations = app.local.catalog.destinations
+    assert not any(trouble_with(app.stack, destinations["crm"], is_local=True))
     assert crm.calls == []
-    assert "--destination hook --url" in destination_trouble(deployment, destinations["hook"]).secret
+    assert "--destination hook --url" in next(trouble_with(app.stack, destinations["hook"], is_local=True))
     with listen(0) as closed:
         down = destinations["crm"]._replace(url=f"http://127.0.0.1:{closed.getsockname()[1]}")
-    assert "refused" in destination_trouble(deployment, down).connection
+    assert "refused" in next(trouble_with(app.stack, down, is_local=True))

@@ -186,7 +186,7 @@ def test_a_dismissal_stands_against_a_replay_of_what_was_missed(app, run, crm):
 
 @pytest.mark.usefixtures("refused")
 def test_the_advice_for_a_renamed_destinations_backlog_runs_and_sends_it_once(app, run, crm, sources_file):
-    app.stack.destination_secrets.write("successor", app.stack.destination_secrets.read("crm"))
+    app.stack.destination_secrets.write("successor", app.stack.destination_secrets.read("crm").keys)
     edit(sources_file, "crm", "successor")
     crm.refuse = lambda _: None
     assert run(*app.problems()["grant/delayed"].command.split()[1:], "--yes").code == 0
@@ -225,7 +225,8 @@ def test_where_an_earlier_release_sent_an_event_stays_unknown_after_a_replay(app
     app.send(award(1))
     app.events()
     event = app.entry(FIRST)
-    app.stack.inbox.replace(event, event._replace(metadata=event.metadata._replace(sent_to=None)), app.stack.now())
+    facts = {":facts": event.metadata._replace(sent_to=None).to_json().decode()}
+    app.stack.inbox.table.update(event.key._asdict(), "SET facts = :facts", facts)
     for to, expected in (("queue", "not known"), ("crm", "delivered")):
         run("events", "replay", FIRST, "--to", to, "--yes")
         app.events()

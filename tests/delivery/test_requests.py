@@ -38,7 +38,7 @@ def test_a_retry_has_the_same_id_and_body_and_later_events_wait_for_it(app, crm)
     app.send(award(2))
     app.events()
     crm.status = 200
-    eventually(lambda: app.local.pump.turn() and len(crm.taken) == 2)
+    eventually(lambda: app.local.pump.poll() and len(crm.taken) == 2)
     assert crm.sequences == [1, 2]
     assert len({(call.headers["webhook-id"], call.body) for call in crm.calls[:-1]}) == 1
     assert crm.calls[-1].headers["webhook-id"] != crm.calls[0].headers["webhook-id"]
@@ -103,7 +103,7 @@ def test_either_secret_verifies_during_a_rotation_and_only_the_new_one_after(app
 def test_a_destination_that_is_not_ready_is_not_called_and_the_record_says_why(app, stored, cause):
     if stored:
         secret = app.stack.destination_secrets.read("hook")._replace(**stored)
-        app.stack.destination_secrets.write("hook", secret)
+        app.stack.destination_secrets.write("hook", secret.keys, url=secret.url, header=secret.header)
     app.send(award(type="deadline_updated"), "hooked")
     app.events()
     assert cause in attempts(app)[0]["detail"]
@@ -127,6 +127,6 @@ def test_an_event_that_is_erased_while_it_waits_is_not_sent(app, run, crm):
     app.events()
     assert run("events", "erase", "evt_AWD-7781_1", "--reason", "asked", "--even-undelivered", "--yes").code == 0
     crm.status = 200
-    eventually(lambda: app.local.pump.turn() and crm.taken)
+    eventually(lambda: app.local.pump.poll() and crm.taken)
     assert crm.sequences == [2]
     assert list(undelivered(app.stack)) == []

@@ -7,7 +7,7 @@ from tests.deployment.project import run
 
 PROGRAM = """
 import logging
-from grant_webhook.aws.telemetry import print_audit_lines
+from grant_webhook.aws.audit_log import print_audit_lines
 from grant_webhook.events import audit
 from grant_webhook.gate.outcome import Outcome
 

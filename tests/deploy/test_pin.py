@@ -1,8 +1,8 @@
 import pytest
 
+from grant_webhook.build import VERSION
 from grant_webhook.deploy.project import check_pin, pin_of
 from grant_webhook.operations.errors import Failure
-from grant_webhook.release import VERSION
 
 PACKAGE = "grant-webhook[console,local]"
 COMMIT = "0123456789abcdef0123456789abcdef01234567"

@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
+from grant_webhook.aws.audit_log import METRICS, NAMESPACE
 from grant_webhook.aws.settings import DEFAULT_STACK, Settings, variable_name
-from grant_webhook.aws.telemetry import METRICS, NAMESPACE
 from grant_webhook.aws.template import Resolver, load_template
 from grant_webhook.pipeline.dispatch import OVERDUE
 from tests.deployment.project import run

@@ -6,6 +6,7 @@ import pytest
 from grant_webhook.aws.connection import Aws, AwsError
 from grant_webhook.aws.queues import Queues
 from grant_webhook.aws.template import Resolver, load_template
+from grant_webhook.build import build_of
 from grant_webhook.deploy import drift
 from grant_webhook.doctor import deliveries
 from grant_webhook.gate.request import Request
@@ -13,7 +14,6 @@ from grant_webhook.gate.times import now
 from grant_webhook.net import outbound
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.pipeline import dispatch
-from grant_webhook.release import release_of
 from tests.doctor.alarms import put_alarm
 from tests.iam import PLACE
 
@@ -77,7 +77,7 @@ def sweep(app, sources_file):
     """Run the sweep of a build of the sources as they are now, or of one that differs by `changes`."""
 
     def sweep(**changes):
-        dispatch.sweep(app.stack, release_of(sources_file) | changes)
+        dispatch.sweep(app.stack, build_of(sources_file) | changes)
 
     return sweep
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from grant_webhook.aws.gateway import event_from_request, request_from_event
-from grant_webhook.aws.secrets import parse_keys
+from grant_webhook.aws.secrets import parse_secret
 from grant_webhook.gate.auth.keys import Key
 from grant_webhook.gate.verdict import judge
 from grant_webhook.sources.reader import preset
@@ -75,7 +75,10 @@ def test_a_form_is_verified_raw_and_its_json_field_then_parsed():
 
 
 def test_a_stored_secret_may_end_in_a_newline():
-    assert outcome(judge(preset("grant"), as_sent("grant", award()), parse_keys(f"{SECRET}\n", "v1"), 300)) == "Passed"
+    assert (
+        outcome(judge(preset("grant"), as_sent("grant", award()), parse_secret(f"{SECRET}\n", "v1").keys, 300))
+        == "Passed"
+    )
 
 
 def test_a_secret_pasted_with_a_signatures_prefix_is_named_as_such():

@@ -47,7 +47,7 @@ def test_a_source_reshapes_a_success_and_never_a_failure(result, rules, status, 
     "outcomes", [("IGNORED", "DUPLICATE"), ("DUPLICATE", "ACCEPTED"), ("ACCEPTED", "ERR_UNAVAILABLE")]
 )
 def test_a_batch_is_answered_by_its_weightiest_outcome(outcomes):
-    assert batch_reply(outcomes, list(map(Outcome, outcomes)), None, ReplyRules()).outcome == outcomes[1]
+    assert batch_reply(outcomes, list(map(Outcome, outcomes)), None, ReplyRules())[0] == outcomes[1]
 
 
 def test_a_challenge_is_echoed_as_plain_text_and_only_if_authentic_and_fresh():

@@ -17,7 +17,7 @@ from grant_webhook.aws.settings import Settings
 from grant_webhook.aws.stack import Stack
 from grant_webhook.lambdas import dispatch
 from grant_webhook.local.pump import Pump
-from grant_webhook.local.stack import running, sealed
+from grant_webhook.local.stack import isolated, running
 from grant_webhook.sources.catalog import Catalog
 from tests.model.blueprint import REGION, blueprint
 from tests.model.clock import START, Clock
@@ -88,7 +88,7 @@ def model_stack(sources, on_line, **parameters):
     with (
         patch.object(Aws, "client", lambda _aws, service: Client(answer, service)),
         patch.object(Aws, "_session", _session),
-        sealed(plan.resolver, ENDPOINT, catalog),
+        isolated(plan.resolver, ENDPOINT, catalog),
     ):
         stack = Stack(Settings.from_environment(), Aws(local_endpoint=ENDPOINT))
         for source in (source for source in catalog.all.values() if source.own_queue):

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 from urllib.parse import unquote
 
+from grant_webhook.aws.audit_log import AuditFormatter
 from grant_webhook.aws.connection import Aws, AwsError
 from grant_webhook.aws.gateway import event_from_request
-from grant_webhook.aws.telemetry import AuditFormatter
 from grant_webhook.aws.template import Resolver, load_template
 from grant_webhook.events import audit
 from grant_webhook.lambdas import receive, wiring

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from grant_webhook.records.export import export_events
-from grant_webhook.records.listing import Selection
+from grant_webhook.records.selection import Selection
 from tests.model.clock import DAY, HOUR, MINUTE
 from tests.model.destinations import DeliveringWorld
 from tests.model.weather import Storm
@@ -135,7 +135,7 @@ def _check_copies(world, random, is_excused):
     if random.random() < 0.3:
         with TemporaryDirectory() as folder:
             report = world.look(lambda deployment: export_events(deployment, Selection(), Path(folder, "export"))).reply
-        breaches += (f"taken for tampering: {finding}" for finding in report.findings)
+        breaches += (f"taken for tampering: {finding}" for finding in report.discrepancies)
     return breaches
 
 

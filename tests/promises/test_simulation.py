@@ -18,7 +18,7 @@ from grant_webhook.events.message import Message
 from grant_webhook.gate import verdict
 from grant_webhook.gate.auth.keys import Key
 from grant_webhook.lambdas import dispatch
-from grant_webhook.pipeline import admit, publish, resource, send, settle
+from grant_webhook.pipeline import admit, publish, resource, settle
 from grant_webhook.replay import release, restart
 from tests.promises.simulation import simulate
 from tests.support import ROOT
@@ -65,10 +65,10 @@ def no_turn_kept_for_a_retry(plant):
 def ttl_set_while_pending(plant):
     add = inbox.Inbox.add
 
-    def with_ttl(store, metadata, envelope, payload, now):
-        holder = add(store, metadata, envelope, payload, now)
+    def with_ttl(store, metadata, envelope, payload):
+        holder = add(store, metadata, envelope, payload)
         if holder is None and metadata.ttl_seconds:
-            expiry = {":at": int(now.timestamp()) + metadata.ttl_seconds}
+            expiry = {":at": int(metadata.arrived_at.timestamp()) + metadata.ttl_seconds}
             store.table.update(metadata.key._asdict(), "SET expires_at = :at", expiry)
         return holder
 
@@ -77,9 +77,11 @@ def ttl_set_while_pending(plant):
 
 @caught_as("lost")
 def state_written_before_the_send(plant):
+    send = settle.send
+
     def record_first(stack, catalog, event):
         settle.finish(stack, event, State.QUEUED)
-        return send.send(stack, catalog, event)
+        return send(stack, catalog, event)
 
     plant(settle, "send", record_first)
 
@@ -102,7 +104,7 @@ def no_look_for_earlier_events(plant):
 @caught_as("repeated")
 def a_new_dedupe_id_for_each_send(plant):
     numbers = count()
-    plant(send, "digest", lambda *_: str(next(numbers)))
+    plant(settle, "digest", lambda *_: str(next(numbers)))
 
 
 @caught_as("accepted twice")

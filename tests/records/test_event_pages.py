@@ -5,7 +5,8 @@ import pytest
 from grant_webhook.gate.times import from_iso
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.pipeline.receive import receive
-from grant_webhook.records.listing import Selection, event_page, find
+from grant_webhook.records.listing import event_page, find
+from grant_webhook.records.selection import Selection
 from tests.model.world import World
 from tests.support import award, signed
 

@@ -136,9 +136,13 @@ def test_a_large_payload_and_a_changed_duplicate_are_checked_too(either, export)
         Victim(either, "EV1", "gocardless"),
         *(Victim(either, one, "grant") for one in ("altered", "removed")),
     )
+
+    def duplicate_of(metadata):
+        return next(either.stack.archive.records(metadata.source, metadata.event_id, only_duplicates=True)).key
+
     large.rewrite(large.metadata.payload_key, only_version=True)
-    altered.rewrite(next(either.stack.archive.duplicates(altered.metadata)).key, only_version=True)
-    removed.destroy(next(either.stack.archive.duplicates(removed.metadata)).key)
+    altered.rewrite(duplicate_of(altered.metadata), only_version=True)
+    removed.destroy(duplicate_of(removed.metadata))
     assert named(export(code=1)) == ["EV1", "altered", "removed"]
 
 

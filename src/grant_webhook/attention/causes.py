@@ -4,6 +4,7 @@
 """
 
 import shlex
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Self
@@ -91,6 +92,20 @@ class Problem(NamedTuple):
     resources: tuple[str, ...]
     dead_letters: tuple[str, ...]
 
+    def lines(self, aim: Callable[[str], str], most_names: int) -> Iterator[str]:
+        """As `status` prints it and as it is mailed. `aim` adds to a command the options that choose the stack."""
+        yield self.sentence
+        named = {"Events": self.event_ids, "Resources": self.resources, "Dead letters": self.dead_letters}
+        for label, names in named.items():
+            if names:
+                more = f" and more (`problems show {self.id}`)" if names[most_names:] else ""
+                yield f"{label}: {', '.join(names[:most_names])}{more}"
+        if self.expires_at:
+            yield f"The first of these requests is deleted after {self.expires_at:%Y-%m-%d}."
+        for when, commands in self.remedies:
+            yield f"{when}, run:" if when else "Run:"
+            yield from (f"  {aim(command)}" for command in commands)
+
 
 def remedy(when: str, *commands: str) -> Remedy:
     """`{event}` and `{resource}` are a sender's text, and may stand only at the end of a command."""
@@ -99,14 +114,14 @@ def remedy(when: str, *commands: str) -> Remedy:
 
 def dismissal(reason: str, *, alone: bool = False) -> str:
     """Of the whole problem, or of one finding `alone`."""
-    return f"problems dismiss {{problem}} --reason {shlex.quote(reason)}" + " --only={name}" * alone
+    return f"problems dismiss {{problem}} --reason {shlex.quote(reason)}{' --only={name}' if alone else ''}"
 
 
 def for_left_behind(command: str) -> tuple[Remedy, ...]:
     """An application that goes by sequence would take an event from before a restart for news."""
     return (
         remedy("For one from before a restart, if the application goes by `version`", command),
-        remedy("If it does not, once that one is entered by hand", dismissal("entered by hand", alone=True)),
+        remedy("If it does not, once that one is entered by hand", ENTERED_BY_HAND),
     )
 
 
@@ -120,9 +135,11 @@ def _advice(noun: str, sentence: str, *remedies: Remedy) -> Advice:
     return Advice(noun, sentence, remedies)
 
 
+ENTERED_BY_HAND = dismissal("entered by hand", alone=True)
 SEND_ONE = "events replay --source {source} {event}"
 RELEASE = "events release --source {source} %s {resource}"
 
+FOR_AN_EXPIRED_ONE = remedy("For one that has expired", "events show --source {source} {event}", ENTERED_BY_HAND)
 _REPLAY_LETTERS = "dead-letters replay --source {source}"
 _IMPORT = "events import {source} FILE"
 _RECONCILE = remedy("With the sender's export of that time", _IMPORT, dismissal("reconciled with an export"))
@@ -264,14 +281,14 @@ def remedies_for(finding: Finding) -> list[Remedy]:
     theirs["name"] = next(iter(finding.event_ids + finding.resources), "EVENT_ID")
 
     def whole(command: str) -> str:
-        """A sender's text must be neither shell syntax nor an option."""
         is_argument = command.endswith((" {event}", " {resource}"))
-        quoted = {
-            name: "-- " * (is_argument and text.startswith("-")) + shlex.quote(text) for name, text in theirs.items()
-        }
+        quoted = {name: _quoted(text, is_argument) for name, text in theirs.items()}
         return f"grant-webhook {command.format(**names, **quoted)}"
 
-    return [
-        Remedy(when, tuple(map(whole, commands)))
-        for when, commands in finding.remedies or ADVICE[finding.cause].remedies
-    ]
+    remedies = finding.remedies or ADVICE[finding.cause].remedies
+    return [Remedy(when, tuple(map(whole, commands))) for when, commands in remedies]
+
+
+def _quoted(text: str, is_argument: bool) -> str:
+    """A sender's text must be neither shell syntax nor an option."""
+    return f"-- {shlex.quote(text)}" if is_argument and text.startswith("-") else shlex.quote(text)

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from grant_webhook.attention.causes import Cause, Finding
 from grant_webhook.attention.dismissals import about_event
 from grant_webhook.attention.inspection import Inspection
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.events.event import digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import EPOCH
 from grant_webhook.pipeline.dispatch import OVERDUE
-from grant_webhook.records.listing import LISTED
+from grant_webhook.records.selection import LISTED
 
 
 def overdue_events(inspection: Inspection) -> Iterator[Finding]:
@@ -31,7 +31,7 @@ def redrive_queue(inspection: Inspection) -> Iterator[Finding]:
 def unusable_secrets(inspection: Inspection) -> Iterator[Finding]:
     for secret in in_parallel(inspection.secret, inspection.described):
         if secret.state in ("not set", "unusable"):
-            yield Finding(secret.source, Cause.SECRET, secret.state, None, detail=secret.state)
+            yield Finding(secret.owner, Cause.SECRET, secret.state, None, detail=secret.state)
 
 
 def silences(inspection: Inspection) -> Iterator[Finding]:

@@ -6,11 +6,20 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Literal, NamedTuple
 
-from grant_webhook.attention.causes import ADVICE, Cause, Finding, Remedy, dismissal, for_left_behind, remedy
+from grant_webhook.attention.causes import (
+    ADVICE,
+    ENTERED_BY_HAND,
+    Cause,
+    Finding,
+    Remedy,
+    dismissal,
+    for_left_behind,
+    remedy,
+)
 from grant_webhook.attention.dismissals import about_delivery
 from grant_webhook.attention.inspection import Inspection
+from grant_webhook.aws.connection import in_chunks
 from grant_webhook.aws.deliveries import Ending, Health, Owed
-from grant_webhook.aws.parallel import in_chunks
 from grant_webhook.delivery.status import DeliveryState, states_of, with_present_events
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.source import QUEUE
@@ -39,7 +48,7 @@ def missed_deliveries(inspection: Inspection) -> Iterator[Finding]:
     @cache
     def refusals() -> dict[str, str]:
         waits = stack.deliveries.all_waits()
-        return {group: wait.failure for group, wait in waits if wait.failure and wait.until > long_ago}
+        return {group: wait.failure for group, wait in waits if wait.failure and wait.ends_at > long_ago}
 
     records = (owed.as_of(inspection.now) for owed in stack.deliveries.owed())
     for chunk in in_chunks(records, _CHUNK):
@@ -104,14 +113,13 @@ def _remedies(inspection: Inspection, owed: Owed) -> tuple[Remedy, ...]:
     if inspection.described and name not in inspection.deployment.catalog.destinations:
         source = inspection.described.get(event.metadata.source)
         heirs = [other for other in (source.to if source else ()) if other != QUEUE]
-        moves = (
-            remedy(f"If {heir} has taken its place", f"events replay --missed-by {name} --to {heir}") for heir in heirs
-        )
+        move = f"events replay --missed-by {name} --to"
+        moves = (remedy(f"If {heir} has taken its place", f"{move} {heir}") for heir in heirs)
         return (*moves, remedy(f"If nothing needs what {name} missed", dismissal(f"{name} was removed")))
     if owed.ending and event.metadata.left_behind:
         usual = ADVICE[Cause.UNDELIVERED].remedies
         return (*usual, *for_left_behind("events replay --source {source} --to {destination} {event}"))
     if owed.ending and event.state is State.RETRACTED:
         when = "For one that was retracted, once it is entered by hand if it is genuine"
-        return (remedy(when, dismissal("entered by hand", alone=True)),)
+        return (remedy(when, ENTERED_BY_HAND),)
     return ()

@@ -8,7 +8,8 @@ from grant_webhook.aws.monitor_records import Dismissal, Dismissed, MonitorRecor
 from grant_webhook.aws.notices import Notice, NoticeKind
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import StoredEvent, digest
-from grant_webhook.events.lifecycle import State
+from grant_webhook.events.lifecycle import WAITING, State
+from grant_webhook.gate.times import EPOCH
 
 # An event that is late moves between these, and one dismissal covers it under each. 0.2.0 also had `late`.
 _OF_LATE_EVENTS = (Cause.WITHHELD, Cause.RESTARTED, "late")
@@ -24,27 +25,23 @@ class Dismissals:
     def all(self) -> list[Dismissal]:
         return list(self.store.all())
 
-    def cover(self, finding: Finding) -> Dismissal | None:
+    def cover(self, finding: Finding) -> bool:
         causes = _OF_LATE_EVENTS if finding.cause in _OF_LATE_EVENTS else ()
-        for problem_id in (finding.problem_id, *(f"{finding.source}/{cause}" for cause in causes)):
-            if dismissal := self._by_key.get((problem_id, finding.key)):
-                return dismissal
-        by_time = (
-            one for one in self.all if finding.stored_at and one.stored_before and finding.stored_at < one.stored_before
-        )
-        return next((one for one in by_time if one.problem_id == finding.problem_id), None)
+        problem_ids = finding.problem_id, *(f"{finding.source}/{cause}" for cause in causes)
+        if any((problem_id, finding.key) in self._keys for problem_id in problem_ids):
+            return True
+        by_time = (one.stored_before for one in self.all if one.problem_id == finding.problem_id)
+        return bool(finding.stored_at and finding.stored_at < max(filter(None, by_time), default=EPOCH))
 
     def cover_event(self, event: StoredEvent) -> bool:
         """For an event that waits for an operator."""
         if event.state is State.SUPERSEDED:
-            return bool(self.cover(about_notice(Notice.about(NoticeKind.LATE, event.metadata), Cause.WITHHELD)))
-        return event.state in (State.HELD, State.FAILED, State.ABANDONED) and bool(
-            self.cover(about_event(event, Cause(event.state)))
-        )
+            return self.cover(about_notice(Notice.about(NoticeKind.LATE, event.metadata), Cause.WITHHELD))
+        return event.state in WAITING and self.cover(about_event(event, Cause(event.state)))
 
     @cached_property
-    def _by_key(self) -> dict[tuple[str, str], Dismissal]:
-        return {(one.problem_id, key): one for one in self.all for key in one.findings}
+    def _keys(self) -> set[tuple[str, str]]:
+        return {(one.problem_id, key) for one in self.all for key in one.findings}
 
 
 def dismissed(stack: Stack, name: str, source: str | None = None) -> list[Dismissed]:

@@ -11,20 +11,20 @@ from grant_webhook.aws.monitor_records import Milestone, MonitorRecords
 from grant_webhook.aws.notices import Notice, NoticeKind
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import StoredEvent
-from grant_webhook.events.lifecycle import SENT, State
+from grant_webhook.events.lifecycle import SENT, WAITING, State
 from grant_webhook.gate.times import from_iso
-from grant_webhook.records.listing import Selection, find, known_sources
+from grant_webhook.records.listing import find, known_sources
+from grant_webhook.records.selection import Selection
 
 _FINISHED = "history/all"
 _PARTLY = "history/finished"  # 0.2.0 wrote notices for all but the events that wait.
-_WAITING = (State.HELD, State.FAILED, State.ABANDONED)
 
 
 def unrecorded(inspection: Inspection) -> list[Notice]:
     """What 0.2.0 listed must stay on the list between an upgrade and the monitor's next run."""
     if not inspection.remembered(_PARTLY) or inspection.remembered(_FINISHED):
         return []
-    return list(map(_about_waiting, find(inspection.stack, Selection(states=_WAITING))))
+    return list(map(_about_waiting, find(inspection.stack, Selection(states=WAITING))))
 
 
 def record_history(stack: Stack, deadline: datetime) -> None:
@@ -52,23 +52,21 @@ def record_history(stack: Stack, deadline: datetime) -> None:
 
 
 def _waiting(stack: Stack, source: str, start: str) -> Iterator[tuple[Notice | None, str]]:
-    for event in find(stack, Selection(source=source, states=_WAITING, since=from_iso(start) if start else None)):
+    for event in find(stack, Selection(source=source, states=WAITING, since=from_iso(start) if start else None)):
         yield _about_waiting(event), event.metadata.received_at
 
 
 def _duplicates(stack: Stack, source: str, start: str) -> Iterator[tuple[Notice | None, str]]:
     for key in (RecordKey(stored.key) for stored in stack.archive.record_objects(source, after=start)):
         with suppress(Gone):
-            yield (
-                Notice.about(NoticeKind.DIFFERS, stack.archive.record(key).metadata, key) if key.is_duplicate else None,
-                key,
-            )
+            metadata = stack.archive.record(key).metadata if key.is_duplicate else None
+            yield metadata and Notice.about(NoticeKind.DIFFERS, metadata, key), key
 
 
 def _late(stack: Stack, source: str, start: str) -> Iterator[tuple[Notice | None, str]]:
     selection = Selection(source=source, states=(State.SUPERSEDED, *SENT), since=from_iso(start) if start else None)
     for event in find(stack, selection):
-        yield Notice.about(NoticeKind.LATE, event.metadata) if event.is_held_back else None, event.metadata.received_at
+        yield Notice.about(NoticeKind.LATE, event.metadata) if event.was_late else None, event.metadata.received_at
 
 
 def _about_waiting(event: StoredEvent) -> Notice:

@@ -7,9 +7,9 @@ from functools import cache, cached_property
 
 from grant_webhook.attention.dismissals import Dismissals
 from grant_webhook.aws.cloudwatch import Alarm, Topic, firing_alarms
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.deliveries import Health, Owed
 from grant_webhook.aws.monitor_records import Milestone, MonitorRecords
-from grant_webhook.aws.parallel import in_parallel
 from grant_webhook.connecting.secrets import secret_state
 from grant_webhook.events.lifecycle import State
 from grant_webhook.operations.deployment import Deployment
@@ -68,7 +68,7 @@ class Inspection:
 
     @cached_property
     def reaches_nobody(self) -> bool:
-        return bool(self.topic and not self.deployment.is_local and not self.topic.has_subscriber())
+        return bool(self.topic and not self.deployment.is_local and not any(self.topic.subscribers().values()))
 
     @cached_property
     def _milestones(self) -> dict[str, Milestone]:

@@ -59,15 +59,8 @@ def mail(stack: str, region: str, due: list[tuple[str, Problem]]) -> tuple[str, 
 
 
 def _lines(why: str, problem: Problem, aimed: Callable[[str], str]) -> Iterator[str]:
-    yield from (f"{why}: {problem.id}", problem.sentence)
+    yield f"{why}: {problem.id}"
+    yield from problem.lines(aimed, _IDS_SHOWN)
     if problem.since:
-        yield f"Since: {problem.since:%Y-%m-%d %H:%M} UTC"
-    if problem.expires_at:
-        yield f"The first of these requests is deleted after {problem.expires_at:%Y-%m-%d}."
-    for label, names in (("Events", problem.event_ids), ("Dead letters", problem.dead_letters)):
-        if names:
-            yield f"{label}: {', '.join(names[:_IDS_SHOWN])}{' and more' if names[_IDS_SHOWN:] else ''}"
-    for when, commands in problem.remedies:
-        yield f"{when}, run:" if when else "Run:"
-        yield from (f"  {aimed(command)}" for command in commands)
+        yield f"It has been open since {problem.since:%Y-%m-%d %H:%M} UTC."
     yield f"In the manual: docs/runbook.md, under {problem.cause}."

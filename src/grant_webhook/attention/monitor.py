@@ -40,7 +40,8 @@ def monitor(deployment: Deployment) -> None:
         for finder in FINDERS:
             with going_on():
                 for finding in finder(inspection):
-                    conditions.update([(finding.problem_id, finding.key)] * (finding.at is None))
+                    if finding.at is None:
+                        conditions.add((finding.problem_id, finding.key))
                     if not inspection.dismissals.cover(finding):
                         yield fit_for_mail(finding)
 

@@ -5,23 +5,29 @@ from datetime import timedelta
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from grant_webhook.attention.causes import SEND_ONE, Cause, Finding, dismissal, for_left_behind, remedy
+from grant_webhook.attention.causes import (
+    FOR_AN_EXPIRED_ONE,
+    SEND_ONE,
+    Cause,
+    Finding,
+    for_left_behind,
+)
 from grant_webhook.attention.dismissals import about_event, about_notice
 from grant_webhook.attention.history import unrecorded
 from grant_webhook.attention.inspection import Inspection
-from grant_webhook.attention.lateness import Lateness
+from grant_webhook.attention.lateness import compare_ages, remedies_if_stuck
+from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.inbox import LONGEST_INDEX_LAG
 from grant_webhook.aws.notices import Notice, NoticeKind
-from grant_webhook.aws.parallel import in_chunks, in_parallel
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import EventKey, StoredEvent, resource_group
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import Restart, era_number, era_of, is_echo, sequence_position
 from grant_webhook.gate.times import from_iso
-from grant_webhook.operations.words import plural
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.changes import versions
 from grant_webhook.replay.rehearsal import hold_reason
+from grant_webhook.words import plural
 
 _CHUNK = 200
 
@@ -56,7 +62,7 @@ def _cases(stack: Stack, notices: list[Notice]) -> Iterator[Case]:
     """The notices of one resource share what is read of it, which can be its whole history."""
     events = stack.inbox.get_many(EventKey.of(one.source, one.event_id) for one in notices if one.event_id)
     ordered = (one for one in notices if one.kind in (NoticeKind.LATE, NoticeKind.GAP))
-    marks = stack.watermarks.of_resources({(one.source, one.resource_id) for one in ordered if one.resource_id})
+    marks = stack.marks.of_resources({(one.source, one.resource_id) for one in ordered if one.resource_id})
     resources: dict[tuple[str, str], Resource] = {}
     for notice in notices:
         event = events.get(EventKey.of(notice.source, notice.event_id or ""))
@@ -84,20 +90,15 @@ def _differs(inspection: Inspection, case: Case) -> Finding | None:
 
 
 def _waiting(_inspection: Inspection, case: Case) -> Finding | None:
-    """For an event that is held, has failed, or was abandoned."""
+    """For an event that is held, has failed, or was abandoned. A replay gives it a new receipt."""
     notice, event, _ = case
-    if event is None or event.receipt != notice.detail:
+    if event is None or event.receipt != notice.detail or not event.history:
         return None
-    finding = about_event(event, Cause(notice.kind)) if event.history else None
-    if finding and event.state.value == notice.kind.value:
+    finding = about_event(event, Cause(notice.kind))
+    if event.state.value == notice.kind.value:
         is_held = event.state is State.HELD
         return finding._replace(detail=hold_reason(event.metadata) if is_held else event.history[-1].get("detail", ""))
-    if (
-        finding
-        and event.state is State.RETRACTED
-        and event.metadata.left_behind
-        and notice.kind is NoticeKind.ABANDONED
-    ):
+    if notice.kind is NoticeKind.ABANDONED and event.state is State.RETRACTED and event.metadata.left_behind:
         return finding._replace(remedies=for_left_behind("events replay --source {source} --to queue {event}"))
     return None
 
@@ -107,21 +108,20 @@ def _late(inspection: Inspection, case: Case) -> Finding | None:
     withheld = about_notice(notice, Cause.WITHHELD)
     if event is None:
         source = inspection.described.get(notice.source)
-        by_hand = remedy(
-            "For one that has expired",
-            "events show --source {source} {event}",
-            dismissal("entered by hand", alone=True),
+        return (
+            withheld._replace(remedies=(FOR_AN_EXPIRED_ONE,))
+            if source is None or source.order.late == "withhold"
+            else None
         )
-        return withheld._replace(remedies=(by_hand,)) if source is None or source.order.late == "withhold" else None
     own = event.metadata
-    if not (event.is_held_back or (event.state is State.RETRACTED and own.left_behind)):
+    if not (event.was_late or (event.state is State.RETRACTED and own.left_behind)):
         return None
     watermark = (resource or Resource.of(inspection.stack, own)).watermark
-    lateness = Lateness(inspection, notice, event, watermark)
-    if remedies := lateness.remedies():
+    age = compare_ages(notice, own, watermark, inspection.described.get(notice.source))
+    if remedies := remedies_if_stuck(inspection.stack, event, watermark, age):
         return withheld._replace(cause=Cause.RESTARTED, remedies=remedies)
     # An old copy of what has since been sent is of use only to a source that asks for every late event.
-    if event.was_sent or (own.withhold_late and is_echo(own, watermark) and not lateness.is_dated_later):
+    if event.was_sent or (own.withhold_late and is_echo(own, watermark) and not age.is_dated_later):
         return None
     return withheld._replace(remedies=for_left_behind(SEND_ONE)) if own.left_behind else withheld
 
@@ -133,12 +133,12 @@ def _gap(inspection: Inspection, case: Case) -> Finding | None:
     group = resource_group(notice.source, notice.resource_id or "")
     found = list(inspection.stack.inbox.between(group, sequence_position(first), sequence_position(last + 1)))
     after = after or next((one for one in found if one.metadata.sequence == last + 1), None)
-    if resource is None or (after and after.state is State.RETRACTED and not after.metadata.left_behind):
+    if resource is None or (after and after.is_a_mistake):
         return None
     watermark = resource.watermark
 
     def run_of(event: StoredEvent) -> Restart | None:
-        if event.state is State.RETRACTED and not event.metadata.left_behind:
+        if event.is_a_mistake:
             return None
         number = era_number(event.metadata.version) or era_of(event.metadata, watermark).number
         return next((era.restart for era in reversed(watermark.eras) if era.number <= number), Restart())
@@ -151,15 +151,26 @@ def _gap(inspection: Inspection, case: Case) -> Finding | None:
     return about_notice(notice, Cause.GAP)._replace(detail=detail, event_ids=(after.key.event_id,) if after else ())
 
 
+def _too_large(_inspection: Inspection, case: Case) -> Finding | None:
+    """It is mended once its event has come some other way."""
+    return None if case.event else about_notice(case.notice, Cause.TOO_LARGE)
+
+
+def _not_kept(_inspection: Inspection, case: Case) -> Finding:
+    end_of_hour = case.notice.at.replace(minute=0, second=0, microsecond=0) + timedelta(hours=1)
+    return about_notice(case.notice, Cause.NOT_KEPT)._replace(until=end_of_hour)
+
+
+def _throttled(_inspection: Inspection, case: Case) -> Finding:
+    return about_notice(case.notice, Cause.THROTTLED)._replace(until=from_iso(case.notice.detail))
+
+
+# For each kind of notice, the test of whether it is still a problem.
 _JUDGES: dict[NoticeKind, Callable[[Inspection, Case], Finding | None]] = {
     NoticeKind.DIFFERS: _differs,
-    NoticeKind.TOO_LARGE: lambda _, case: None if case.event else about_notice(case.notice, Cause.TOO_LARGE),
-    NoticeKind.NOT_KEPT: lambda _, case: about_notice(case.notice, Cause.NOT_KEPT)._replace(
-        until=case.notice.at.replace(minute=0, second=0, microsecond=0) + timedelta(hours=1)
-    ),
-    NoticeKind.THROTTLED: lambda _, case: about_notice(case.notice, Cause.THROTTLED)._replace(
-        until=from_iso(case.notice.detail)
-    ),
+    NoticeKind.TOO_LARGE: _too_large,
+    NoticeKind.NOT_KEPT: _not_kept,
+    NoticeKind.THROTTLED: _throttled,
     NoticeKind.GAP: _gap,
     NoticeKind.LATE: _late,
     NoticeKind.HELD: _waiting,

@@ -11,15 +11,15 @@ from grant_webhook.attention.destinations import missed_deliveries
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.attention.notices import from_notices
 from grant_webhook.attention.rejections import from_dead_letters
+from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.monitor_records import Dismissal, Dismissed, MonitorRecords
-from grant_webhook.aws.parallel import in_chunks, in_parallel
 from grant_webhook.events import audit
 from grant_webhook.events.event import digest
 from grant_webhook.gate.times import EPOCH
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.operations.errors import NotFound, WrongCall
-from grant_webhook.operations.plan import Effect, Plan, Step
-from grant_webhook.operations.words import plural
+from grant_webhook.operations.errors import NotFound
+from grant_webhook.operations.plan import Effect, Plan, Step, checked_reason
+from grant_webhook.words import plural
 
 Finder = Callable[[Inspection], Iterable[Finding]]
 
@@ -38,7 +38,6 @@ FINDERS: tuple[Finder, ...] = (
 _MAX_NAMES = 100
 _MAX_DETAILS = 5
 _MAX_REMEDIES = 6
-_MAX_REASON_CHARACTERS = 1000
 _MAX_STEPS = 1000
 _KEYS_A_RECORD = 5000
 
@@ -91,13 +90,10 @@ def check_problem_id(deployment: Deployment, problem_id: str) -> None:
 def plan_dismiss(deployment: Deployment, problem_id: str, reason: str, only: str | None = None) -> Plan:
     """Take a problem off the list without mending it, or `only` its findings about one event or resource."""
     check_problem_id(deployment, problem_id)
-    reason = reason.strip()
-    if not 0 < len(reason) <= _MAX_REASON_CHARACTERS:
-        raise WrongCall(f"Give a reason, of at most {_MAX_REASON_CHARACTERS:,} characters. It goes in the audit log.")
+    reason = checked_reason(reason)
     found = [one for one in findings(deployment, problem_id) if only in (None, *one.event_ids, *one.resources)]
     if not found:  # The command before this one may have mended it.
-        summary = f"{problem_id} is not open{' for that name' if only else ''}."
-        return Plan("problems dismiss", summary, [], lambda: iter(()))
+        return Plan("problems dismiss", f"{problem_id} is not open{' for that name' if only else ''}.")
     stack, source, steps = deployment.stack, found[0].source, list(map(_dismissing, found[:_MAX_STEPS]))
     if more := len(found) - len(steps):
         steps.append(Step(Effect.DISMISSED, source, detail=f"{more:,} more"))
@@ -167,12 +163,11 @@ class _Group:
             f"{detail} (in {count:,} resources)" if count > 1 and oldest.cause is Cause.GAP else detail
             for detail, count in self._details.items()
         ]
+        details[_MAX_DETAILS:] = ["and more"] if details[_MAX_DETAILS:] else []
         sentence = advice.sentence.format(
             source=oldest.source,
             count=plural(self._count, advice.noun),
-            details=(" " if oldest.cause is Cause.ALARM else ", ").join(
-                chain(details[:_MAX_DETAILS], ["and more"] if details[_MAX_DETAILS:] else [])
-            ),
+            details=(" " if oldest.cause is Cause.ALARM else ", ").join(details),
             span=f"from {oldest.at:%Y-%m-%d %H:%M} to {self._latest:%Y-%m-%d %H:%M} UTC" if oldest.until else "",
         )
         return Problem(

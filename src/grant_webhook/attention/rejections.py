@@ -1,15 +1,15 @@
 """Finds the dead letters that may hold an event which the application lacks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
 from grant_webhook.attention.causes import Cause, Finding
 from grant_webhook.attention.inspection import Inspection
+from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.dead_letters import UNVERIFIED_LIFETIME
-from grant_webhook.aws.parallel import in_chunks, in_parallel
 from grant_webhook.dead_letters.index import Entry, entries, with_claims
-from grant_webhook.dead_letters.listing import Claim, claims_of
+from grant_webhook.dead_letters.listing import claims_of
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventKey, Origin, digest
 from grant_webhook.gate.outcome import Outcome
@@ -22,10 +22,7 @@ _CHUNK_LETTERS = 100
 def from_dead_letters(inspection: Inspection) -> Iterator[Finding]:
     for chunk in in_chunks(entries(inspection.deployment), _CHUNK_LETTERS):
         to_check = [entry for entry in chunk if _may_clear(entry) and _finding(inspection, entry)]
-        # A stored record stays as it is while its first event is missing, so a forged batch costs one look-up a run.
-        probes = {
-            entry.record.key: _keys(entry, entry.record.claims[: 1 if entry.is_stored else None]) for entry in to_check
-        }
+        probes = {entry.record.key: _probe(entry) for entry in to_check}
         stored = inspection.stack.inbox.get_many(chain.from_iterable(probes.values()))
         arriving = (entry for entry in to_check if not stored.keys().isdisjoint(probes[entry.record.key]))
         checked = {entry.record.key: entry for entry in in_parallel(partial(_without_arrived, inspection), arriving)}
@@ -89,10 +86,10 @@ def _without_arrived(inspection: Inspection, entry: Entry) -> Entry:
     return entry._replace(record=with_claims(record, lacking)._replace(has_arrived=not lacking), is_stored=False)
 
 
-def _keys(entry: Entry, claims: Iterable[Claim]) -> list[EventKey]:
-    return [
-        EventKey.of(entry.record.listed.source, one[0], ignored=ignored) for one in claims for ignored in (True, False)
-    ]
+def _probe(entry: Entry) -> list[EventKey]:
+    """The events to look for. Once a record is stored, only its first is, so a forged batch costs one look-up."""
+    source, claims = entry.record.listed.source, entry.record.claims[: 1 if entry.is_stored else None]
+    return [EventKey.of(source, event_id, ignored=ignored) for event_id, _ in claims for ignored in (True, False)]
 
 
 def _tally(inspection: Inspection, chunk: list[Entry]) -> None:

@@ -10,7 +10,6 @@ from grant_webhook.attention.destinations import DestinationStatus, destination_
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.attention.problems import open_findings, problems_among
 from grant_webhook.aws.cloudwatch import Alarm, DecisionCount, decision_counts
-from grant_webhook.aws.inspection import queue_exists
 from grant_webhook.aws.notices import Counted
 from grant_webhook.aws.stack import Stack
 from grant_webhook.deploy.drift import drift
@@ -104,7 +103,7 @@ def _decisions(stack: Stack, span: timedelta) -> list[DecisionCount]:
 def _status(deployment: Deployment, decisions: list[DecisionCount]) -> Status:
     inspection = Inspection(deployment)
     stack, now = inspection.stack, inspection.now
-    problems, tallies = problems_among(inspection, open_findings(inspection)), list(stack.tallies.this_week(now))
+    problems, tallies = problems_among(inspection, open_findings(inspection)), stack.notices.counts_this_week(now)
     decisions = [count for count in decisions if count.at > now - _WEEK]
     for count in decisions:
         if count.outcome in tuple(Outcome) and count.outcome != Outcome.ERR_UNKNOWN_SOURCE:
@@ -112,10 +111,7 @@ def _status(deployment: Deployment, decisions: list[DecisionCount]) -> Status:
     sources, destinations = _sources(inspection, problems), destination_statuses(inspection)
 
     def this_week(counted: Counted) -> list[tuple[str, str, int]]:
-        totals = Counter[tuple[str, str]]()
-        for tally in (tally for tally in tallies if tally.counted == counted):
-            totals[tally.source, tally.name] += tally.total
-        return [(*names, total) for names, total in totals.most_common()]
+        return [(*names, total) for names, total in tallies[counted].most_common()]
 
     return Status(
         healthy=not problems,
@@ -151,7 +147,7 @@ def _headline(problems: list[Problem], sources: list[SourceStatus], destinations
 
 def _own_queue_depth(stack: Stack, source: str) -> int:
     url = stack.queues.own_queue_url(source)
-    return stack.queues.depth(url) if queue_exists(stack, url) else 0  # Without it, the events show as overdue.
+    return stack.queues.depth(url) if stack.queues.exists(url) else 0  # Without it, the events show as overdue.
 
 
 def _sources(inspection: Inspection, problems: list[Problem]) -> list[SourceStatus]:

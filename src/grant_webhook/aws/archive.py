@@ -13,7 +13,7 @@ from grant_webhook.aws.inbox import Inbox
 from grant_webhook.events import audit
 from grant_webhook.events.audit import trace
 from grant_webhook.events.event import ERASED, Content, EventKey, EventMetadata, StoredEvent
-from grant_webhook.events.lifecycle import State
+from grant_webhook.events.lifecycle import UNFINISHED, State
 from grant_webhook.events.returning import version_id
 from grant_webhook.gate.formats.json import on_one_line, with_payload
 from grant_webhook.gate.mapping.claims import ERASED_EVENTS, claimed_ids, without_events
@@ -32,11 +32,6 @@ class Erasure(NamedTuple):
         note = jiter.to_json(self._asdict() | {"at": iso(self.at)})
         event = metadata.to_json() if metadata else b"null"
         return b'%b%b,"event":%b,"kept":%b}' % (ERASED, note, event, jiter.to_json(kept or {}))
-
-
-class ArchivedRequest(NamedTuple):
-    kept: Envelope | None  # None if nothing of it could be stored.
-    erased: Collection[str]  # The ids of the events that were left out.
 
 
 _ERASURE_CHECK = "erasure-check"
@@ -121,35 +116,35 @@ class Archive:
         self.bucket = bucket
         self._inbox = inbox
 
-    # Writing. Nothing is ever overwritten, and nothing of an erased event is stored again.
+    # Writing. Nothing is ever overwritten, and `_put` keeps an erased event from being stored again.
 
     def put_record(self, metadata: EventMetadata, content: Content) -> None:
-        """It needs no look at the inbox, since an erasure takes this very key."""
+        """This alone needs no check, since an erasure has put its marker under the same key."""
         self.bucket.put_once(record_key(metadata), _record(metadata, content))
 
     def put_duplicate(self, metadata: EventMetadata, content: Content) -> str:
         """Store a copy whose body differs from that of the first, and return its key."""
         key = f"{_folder('events', metadata.source, metadata.event_id)}duplicate-{version_id(metadata, None)}.json"
-        self._put(key, metadata.source, [metadata.event_id], _record(metadata, content))
+        body = _record(metadata, content)
+        self._put(key, metadata.source, [metadata.event_id], lambda erased: None if erased else body)
         return key
 
     def put_payload(self, source: str, event_id: str, payload: bytes) -> str:
         key = f"{_folder('payloads', source, event_id)}{sha256(payload).hexdigest()}.json"
-        self._put(key, source, [event_id], payload)
+        self._put(key, source, [event_id], lambda erased: None if erased else payload)
         return key
 
-    def put_request(self, source: Source, envelope: Envelope, ids: Collection[str] | None = None) -> ArchivedRequest:
-        """`ids` spares reading the body again, where its events are known."""
-        kept: Envelope | None = envelope
+    def put_request(
+        self, source: Source, envelope: Envelope, ids: Collection[str] | None = None
+    ) -> tuple[Envelope | None, Collection[str]]:
+        """Return what was kept of it, and the ids of its erased events. `ids` spares reading the body again."""
 
-        def without(erased: Collection[str]) -> bytes | None:
-            nonlocal kept
-            kept = without_events(source, envelope, lambda claim: claim.event_id in erased)
-            return jiter.to_json(kept.to_json()) if kept else None
+        def without(erased: Collection[str]) -> Envelope | None:
+            return without_events(source, envelope, lambda claim: claim.event_id in erased) if erased else envelope
 
         ids = claimed_ids(source, envelope.request) if ids is None else ids
-        erased = self._put(request_key(envelope), source.name, ids, jiter.to_json(envelope.to_json()), without)
-        return ArchivedRequest(kept, erased)
+        erased = self._put(request_key(envelope), source.name, ids, lambda erased: _request(without(erased)))
+        return without(erased), erased
 
     def put_imported_rows(self, source: str, file_sha256: str, rows: Sequence[ArchivedRow]) -> None:
         """Store one part of an imported file. The same rows give the same key, so a second import adds nothing."""
@@ -157,30 +152,21 @@ class Archive:
         def without(erased: Collection[str]) -> bytes:
             return _lines(ArchivedRow(row.number) if set(row.event_ids) & set(erased) else row for row in rows)
 
-        body = _lines(rows)
-        key = f"{_folder('imports', source)}{file_sha256}/{rows[0].number:09d}-{sha256(body).hexdigest()[:16]}.jsonl"
-        self._put(key, source, [event_id for row in rows for event_id in row.event_ids], body, without)
+        name = f"{file_sha256}/{rows[0].number:09d}-{sha256(_lines(rows)).hexdigest()[:16]}.jsonl"
+        self._put(_folder("imports", source) + name, source, (one for row in rows for one in row.event_ids), without)
 
     def erased_among(self, source: str, event_ids: Iterable[str]) -> dict[str, StoredEvent]:
         keys = (EventKey.of(source, event_id, ignored=ignored) for event_id in event_ids for ignored in (False, True))
         return {key.event_id: event for key, event in self._inbox.get_many(keys).items() if event.state is State.ERASED}
 
     def _put(
-        self,
-        key: str,
-        source: str,
-        event_ids: Iterable[str],
-        body: bytes,
-        without: Callable[[Collection[str]], bytes | None] = lambda _: None,
+        self, key: str, source: str, event_ids: Iterable[str], without: Callable[[Collection[str]], bytes | None]
     ) -> Collection[str]:
-        """Store a body that holds these events, and return the ids of those that were erased.
-
-        If any was, what is stored is the body `without` them or, failing that, a marker.
-        """
-        if erased := self.erased_among(source, event_ids):
+        """Store a body `without` those of its events that were erased, or else a marker. Return their ids."""
+        erased = self.erased_among(source, event_ids)
+        if (body := without(erased)) is None:
             step = next(iter(erased.values())).history[-1]
-            erasure = Erasure(from_iso(step["at"]), step.get("caller", ""), step.get("detail", ""))
-            body = without(erased) or erasure.marker()
+            body = Erasure(from_iso(step["at"]), step.get("caller", ""), step.get("detail", "")).marker()
         self.bucket.put_once(key, body)
         return erased
 
@@ -191,12 +177,15 @@ class Archive:
             return Record(key, EventMetadata.from_json(stored["event"]), Content(stored["envelope"], stored["payload"]))
 
     def content(self, event: StoredEvent) -> Content:
+        if event.state in UNFINISHED and not (event.content or event.history):  # It is from an index.
+            event = self._inbox.get(event.key) or event
         return event.content or self.record(record_key(event.metadata)).content
 
+    def payload_of(self, event: StoredEvent) -> bytes:
+        return self.payload(event.metadata, self.content(event))
+
     def envelope(self, metadata: EventMetadata, content: Content) -> Envelope:
-        if content.envelope:
-            return Envelope.from_json(content.envelope)
-        return self.request(request_key(metadata))
+        return Envelope.from_json(content.envelope) if content.envelope else self.request(request_key(metadata))
 
     def request(self, key: str) -> Envelope:
         with self._parsed(key) as stored:
@@ -235,16 +224,11 @@ class Archive:
     def sources(self) -> Iterator[str]:
         return (name for name in self.bucket.folders("events/") if name != DOCTOR)
 
-    def records(self, source: str, event_id: str) -> Iterator[Record]:
+    def records(self, source: str, event_id: str, *, only_duplicates: bool = False) -> Iterator[Record]:
         """An event's own record, and those of duplicates that differed. Erased ones are left out."""
         for stored in self.record_objects(source, event_id) if event_id else ():
             with suppress(Gone):
-                yield self.record(stored.key)
-
-    def duplicates(self, metadata: EventMetadata) -> Iterator[Record]:
-        for stored in self.record_objects(metadata.source, metadata.event_id):
-            with suppress(Gone):
-                if RecordKey(stored.key).is_duplicate:
+                if RecordKey(stored.key).is_duplicate or not only_duplicates:
                     yield self.record(stored.key)
 
     def record_versions(self, source: str | None, event_id: str | None = None) -> Iterator[ObjectVersion]:
@@ -259,9 +243,8 @@ class Archive:
     def request_objects(self, source: str | None) -> Iterator[StoredObject]:
         return self.bucket.objects(_folder("requests", source))
 
-    def import_objects(self, source: str | None) -> Iterator[tuple[str, StoredObject]]:
-        """Each part of an imported file, after its source."""
-        return ((stored.key.split("/")[1], stored) for stored in self.bucket.objects(_folder("imports", source)))
+    def import_objects(self, source: str | None) -> Iterator[StoredObject]:
+        return self.bucket.objects(_folder("imports", source))
 
     # Erasure. Something always takes an erased key again, so that a resend cannot bring the content back.
 
@@ -272,7 +255,7 @@ class Archive:
             self.bucket.delete_version(version.key, version.id, bypass_lock=True)
 
     def erase_request(self, key: str, remainder: Envelope | None, erasure: Erasure) -> None:
-        self._replace(key, jiter.to_json(remainder.to_json()) if remainder else erasure.marker(), erasure)
+        self._replace(key, _request(remainder) or erasure.marker(), erasure)
 
     def erase_imported_rows(self, key: str, remainder: Iterable[ArchivedRow], erasure: Erasure) -> None:
         self._replace(key, _lines(remainder), erasure)
@@ -331,3 +314,7 @@ def _lines(rows: Iterable[ArchivedRow]) -> bytes:
 def _record(metadata: EventMetadata, content: Content) -> bytes:
     envelope, payload = map(jiter.to_json, content)
     return b'{"format":1,"event":%b,"envelope":%b,"payload":%b}' % (metadata.to_json(), envelope, payload)
+
+
+def _request(envelope: Envelope | None) -> bytes | None:
+    return jiter.to_json(envelope.to_json()) if envelope else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 
-from grant_webhook.aws.connection import Aws, AwsError
+from grant_webhook.aws.connection import Aws, AwsError, passing_over
 
 
 class StoredObject(NamedTuple):
@@ -29,6 +29,14 @@ class Bucket:
     def address(self, key: str) -> str:
         return f"s3://{self._name}/{key}"
 
+    def object_lock(self) -> tuple[str, int] | None:
+        """The mode of the lock that a new object gets, and its days."""
+        with passing_over("ObjectLockConfigurationNotFoundError"):
+            configuration = self._s3.get_object_lock_configuration(Bucket=self._name)["ObjectLockConfiguration"]
+            if rule := configuration.get("Rule", {}).get("DefaultRetention"):
+                return rule["Mode"], rule.get("Days") or 365 * rule["Years"]
+        return None
+
     def put_once(self, key: str, body: bytes, *, retries: int = 2) -> bool:
         """Store an object unless its key is taken. Return False only if it surely was taken already."""
         try:
@@ -49,12 +57,9 @@ class Bucket:
         return stored.get("VersionId")
 
     def get(self, key: str) -> bytes | None:
-        try:
+        with passing_over("NoSuchKey"):
             return cast("bytes", self._s3.get_object(Bucket=self._name, Key=key)["Body"])  # `Aws.call` has read it.
-        except AwsError as error:
-            if error.code != "NoSuchKey":
-                raise
-            return None
+        return None
 
     def objects(self, prefix: str, after: str = "") -> Iterator[StoredObject]:
         start: dict[str, Any] = {"StartAfter": after} if after else {}
@@ -77,10 +82,6 @@ class Bucket:
                 for listed, is_delete_marker in kinds
                 for one in listed
             )
-
-    def delete_versions(self, prefix: str) -> None:
-        for version in self.versions(prefix):
-            self.delete_version(version.key, version.id)
 
     def delete_version(self, key: str, version: str, *, bypass_lock: bool = False) -> None:
         try:

@@ -26,7 +26,7 @@ class Budgets:
         self._max_requests = settings.hourly_budget_requests
         self._max_bytes = settings.hourly_budget_megabytes * 1024 * 1024
         self._known_room: dict[Budget, int] = {}  # The bytes that were left when a request was last refused.
-        self._reported: set[Budget] = set()
+        self.reported: set[Budget] = set()  # Those that this process has left a notice about.
 
     def has_room(self, budget: Budget, size: int) -> bool:
         """Answer from what this process has seen, with no call."""
@@ -58,13 +58,6 @@ class Budgets:
             {":one": -1, ":size": -size, ":receipt": receipt},
             Condition("attribute_not_exists(last_refund) OR last_refund <> :receipt"),
         )
-
-    def is_reported(self, budget: Budget) -> bool:
-        """Whether this process has already left a notice that the budget ran out."""
-        return budget in self._reported
-
-    def mark_reported(self, budget: Budget) -> None:
-        self._reported.add(budget)
 
 
 def _key(budget: Budget) -> Item:

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from grant_webhook.aws.connection import Aws
-from grant_webhook.aws.parallel import in_chunks
+from grant_webhook.aws.audit_log import NAMESPACE
+from grant_webhook.aws.connection import Aws, in_chunks
 from grant_webhook.aws.stack import Stack
-from grant_webhook.aws.telemetry import NAMESPACE
 
 _QUERIES_PER_CALL = 500
 
@@ -16,6 +15,12 @@ class Alarm(NamedTuple):
     name: str
     advice: str
     since: datetime | None = None
+
+
+class AlarmSetup(NamedTuple):
+    tells: list[str]  # The topics that it notifies. Empty while its actions are switched off.
+    fault: str | None  # Why CloudWatch cannot evaluate it.
+    without_data_since: datetime | None
 
 
 class DecisionCount(NamedTuple):
@@ -40,6 +45,25 @@ def firing_alarms(stack: Stack) -> list[Alarm]:
         Alarm(alarm["AlarmName"], alarm.get("AlarmDescription", ""), alarm.get("StateUpdatedTimestamp"))
         for alarm in alarms
     ]
+
+
+def alarm_setups(stack: Stack) -> dict[str, AlarmSetup]:
+    pages = stack.aws.cloudwatch.get_paginator("describe_alarms").paginate(AlarmNamePrefix=f"{stack.settings.stack}/")
+    return {
+        alarm["AlarmName"]: AlarmSetup(
+            alarm.get("AlarmActions", []) if alarm.get("ActionsEnabled", True) else [],
+            f"{alarm['EvaluationState']}, {alarm.get('StateReason')}" if "EvaluationState" in alarm else None,
+            alarm["StateUpdatedTimestamp"] if alarm["StateValue"] == "INSUFFICIENT_DATA" else None,
+        )
+        for page in pages
+        for alarm in page.get("MetricAlarms", ())
+    }
+
+
+def fire_alarm(stack: Stack, name: str, reason: str) -> None:
+    """Only a change of state sends mail, so the alarm is cleared first. CloudWatch soon restores its true state."""
+    stack.aws.cloudwatch.set_alarm_state(AlarmName=name, StateValue="OK", StateReason=reason)
+    stack.aws.cloudwatch.set_alarm_state(AlarmName=name, StateValue="ALARM", StateReason=reason)
 
 
 def decision_counts(stack: Stack, start: datetime, end: datetime, period: timedelta) -> Iterator[DecisionCount]:
@@ -96,10 +120,14 @@ class Topic:
         self._sns = aws.sns
         self._arn = arn
 
-    def has_subscriber(self) -> bool:
-        """A subscription has an ARN only once it is confirmed."""
-        pages = self._sns.get_paginator("list_subscriptions_by_topic").paginate(TopicArn=self._arn)
-        return any(one["SubscriptionArn"].startswith("arn:") for page in pages for one in page["Subscriptions"])
+    def subscribers(self) -> dict[str, bool]:
+        """Whether each has confirmed. One that is not a mailbox is named by its kind, since a URL may be secret."""
+        found: dict[str, bool] = {}
+        for page in self._sns.get_paginator("list_subscriptions_by_topic").paginate(TopicArn=self._arn):
+            for one in page["Subscriptions"]:
+                name = one["Endpoint"] if one["Protocol"].startswith("email") else f"a subscriber by {one['Protocol']}"
+                found[name] = found.get(name) or one["SubscriptionArn"].startswith("arn:")
+        return found
 
     def subscribe(self, address: str) -> None:
         """For an address that has yet to confirm, or has unsubscribed, AWS sends a new link."""

@@ -1,6 +1,8 @@
-"""Makes every call to AWS. Clients are built on first use, and the SDK's errors become `AwsError`."""
+"""Makes every call to AWS, and overlaps their waits. The SDK's errors become `AwsError`."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -13,6 +15,8 @@ from botocore.handlers import add_retry_headers
 from botocore.paginate import Paginator
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from types_boto3_cloudformation import CloudFormationClient
     from types_boto3_cloudwatch import CloudWatchClient
     from types_boto3_dynamodb import DynamoDBClient
@@ -23,7 +27,16 @@ if TYPE_CHECKING:
     from types_boto3_sqs import SQSClient
     from types_boto3_sts import STSClient
 
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import chain, islice
+from typing import TYPE_CHECKING, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
 MAX_PARALLEL_CALLS = 16
+_MAX_BYTES_AHEAD = 8 * 1024 * 1024
 
 # These mean that the request itself is wrong. Any other error, even a missing permission, may pass or be mended.
 _INCURABLE = ("InvalidMessageContents", "InvalidParameterValue", "KeyTooLongError", "ValidationException")
@@ -44,8 +57,18 @@ class AwsError(Exception):
         return self.code in _INCURABLE
 
 
+@contextmanager
+def passing_over(*codes: str) -> Iterator[None]:
+    """End the block quietly at an error that has one of these codes."""
+    try:
+        yield
+    except AwsError as error:
+        if error.code not in codes:
+            raise
+
+
 class Aws:
-    """`aws.s3.put_object(...)` is checked against the published types, and made by `call`."""
+    """`aws.s3.put_object(...)` has the published types, and is made by `call`. Clients are built on first use."""
 
     cloudformation: "CloudFormationClient"
     cloudwatch: "CloudWatchClient"
@@ -143,9 +166,32 @@ class _Service:
     def get_paginator(self, method: str) -> Any:
         return self._aws.paginator(self._name, _operation_name(method))
 
-    def get_waiter(self, name: str) -> Any:
-        return self._aws.waiter(self._name, name)
-
 
 def _operation_name(method: str) -> str:
     return method.title().replace("_", "")
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T], size: Callable[[T], int] = lambda _: 0) -> Iterator[R]:
+    """Like `map`, on several threads. It works only a little ahead, by count and by `size` in bytes."""
+    remaining = iter(items)
+    first = list(islice(remaining, 2))
+    if len(first) <= 1:
+        yield from map(function, first)
+        return
+
+    from concurrent.futures import ThreadPoolExecutor  # noqa: PLC0415 - a single event's reply needs no threads
+
+    ahead: deque[tuple[Future[R], int]] = deque()
+    with ThreadPoolExecutor(MAX_PARALLEL_CALLS) as pool:
+        for item in chain(first, remaining):
+            ahead.append((pool.submit(function, item), size(item)))
+            while len(ahead) == MAX_PARALLEL_CALLS or sum(weight for _, weight in ahead) > _MAX_BYTES_AHEAD:
+                yield ahead.popleft()[0].result()
+        while ahead:
+            yield ahead.popleft()[0].result()
+
+
+def in_chunks(items: Iterable[T], length: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, length)):
+        yield chunk

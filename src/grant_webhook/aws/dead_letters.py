@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import jiter
 
 from grant_webhook.aws.bucket import Bucket
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.events.audit import Action
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.request import Envelope, Request

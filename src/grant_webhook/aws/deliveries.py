@@ -1,5 +1,6 @@
 """The records of delivery, in the notices table. They say what is owed; the queue only says when to try."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -7,8 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import jiter
 
-from grant_webhook.aws.notices import records_of
-from grant_webhook.aws.table import Condition, Item, Table
+from grant_webhook.aws.table import Condition, Item, Rows, Table
 from grant_webhook.events.event import EventKey, EventMetadata, Mode, StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import from_iso, iso
@@ -18,7 +18,6 @@ RETRY_PERIOD = timedelta(days=3)
 _GRACE = timedelta(hours=2)
 _LIFETIME = timedelta(days=15)  # Of progress and refusals. It is longer than SQS keeps a message.
 _UNCONFIRMED = "its replay was interrupted"
-_HEALTH_TIMES = ("delivered_at", "failing_since", "resting_until", "strained_since")
 
 
 class Delivery(NamedTuple):
@@ -44,12 +43,8 @@ class Delivery(NamedTuple):
 
     def to_json(self) -> bytes:
         event = self.event
-        fields: dict[str, object] = {
-            "format": 1,
-            "destination": self.destination,
-            "published_at": iso(self.published_at),
-        }
-        fields |= {"receipt": event.receipt, "mode": str(event.mode), "late": event.late, "tie": event.tie}
+        about = {"format": 1, "destination": self.destination, "published_at": iso(self.published_at)}
+        fields = about | {"receipt": event.receipt, "mode": str(event.mode), "late": event.late, "tie": event.tie}
         return b'%b,"event":%b}' % (jiter.to_json(fields)[:-1], event.metadata.to_json())
 
     @classmethod
@@ -58,17 +53,6 @@ class Delivery(NamedTuple):
         flags = stored["late"], stored["tie"], Mode(stored["mode"])
         event = StoredEvent(EventMetadata.from_json(stored["event"]), State.QUEUED, stored["receipt"], *flags)
         return cls(stored["destination"], event, from_iso(stored["published_at"]))
-
-
-class Attempt(NamedTuple):
-    number: int
-    duration_ms: int
-    failure: str | None  # None if the destination took it.
-    status: int | None = None
-    retry_after_seconds: float = 0
-    refusal: str | None = None  # The start of what it answered. That can quote a donor, so it is never logged.
-    is_unanswered: bool = False  # It was called, and gave no status.
-    may_have_reached: bool = False  # It failed, but the application may have had it all the same.
 
 
 class Ending(StrEnum):
@@ -107,7 +91,7 @@ class Wait(NamedTuple):
     """Why one resource's deliveries to one destination stand still."""
 
     event_id: str  # Of the first of them.
-    until: datetime
+    ends_at: datetime
     handles: Sequence[str]  # Of their hidden messages. With these, they can be tried sooner.
     failure: str | None = None  # None if the first has not been tried.
     is_asked: bool = False  # Whether the destination asked for it, with `Retry-After`.
@@ -126,108 +110,102 @@ class Health(NamedTuple):
 
 class Deliveries:
     def __init__(self, table: Table) -> None:
-        self._table = table
+        self._owed, self._progress = Rows(table, "owed"), Rows(table, "attempts")
+        self._refusals, self._waits = Rows(table, "refusals"), Rows(table, "wait")
+        self._healths = Rows(table, "destination")
 
     # What is owed. An event has one record for each destination, and a replay takes it over.
 
     def owe(self, delivery: Delivery) -> None:
         """`publish` may repeat this after a crash. If an operator has ended the delivery meanwhile, that stands."""
-        is_open = Condition("attribute_not_exists(ending) OR webhook_id <> :id", {":id": delivery.id})
-        self._table.put(_owed_item(delivery), is_open)
+        self._put(delivery, Condition("attribute_not_exists(ending) OR webhook_id <> :id", {":id": delivery.id}))
 
     def owe_unconfirmed(self, delivery: Delivery) -> None:
         """For an operator's command, which nothing retries. Until `confirm`, the delivery counts as given up on."""
-        self._table.put(_owed_item(delivery) | {"given_up_because": _UNCONFIRMED})
+        self._put(delivery, None, given_up_because=_UNCONFIRMED)
 
     def confirm(self, delivery: Delivery) -> None:
         values = {":id": delivery.id, ":reason": _UNCONFIRMED}
-        self._table.put(_owed_item(delivery), Condition("webhook_id = :id AND given_up_because = :reason", values))
+        self._put(delivery, Condition("webhook_id = :id AND given_up_because = :reason", values))
 
     def end(self, delivery: Delivery, progress: Progress) -> bool:
         """Only a delivery that was taken leaves no record. Return False if the record is gone, or is a later one's."""
         is_latest = Condition("webhook_id = :id", {":id": delivery.id})
         if progress.ending is Ending.DELIVERED:
-            return self._table.delete(_owed_key(delivery.destination, delivery.event.key), is_latest).is_done
-        ending: Item = {"ending": progress.ending, "given_up_because": progress.failure or ""}
-        ending["may_have_reached"] = progress.may_have_reached
-        return self._table.put(_owed_item(delivery) | ending, is_latest).is_done
+            return self._owed.delete(_owed_key(delivery.destination, delivery.event.key), is_latest)
+        ending = {"ending": progress.ending, "may_have_reached": progress.may_have_reached}
+        return self._put(delivery, is_latest, given_up_because=progress.failure or "", **ending)
 
     def owed(self, destination: str | None = None) -> Iterator[Owed]:
-        return map(_owed_of, self._table.query(records_of("owed", f"{destination}#" if destination else "")))
+        return map(_owed_of, self._owed.all(f"{destination}#" if destination else ""))
 
     def owed_among(self, wanted: Iterable[tuple[str, EventKey]]) -> dict[tuple[str, EventKey], Owed]:
         """Each is given as a destination and an event."""
-        found = map(_owed_of, self._table.get_many(_owed_key(*one) for one in dict.fromkeys(wanted)))
+        found = map(_owed_of, self._owed.get_many(_owed_key(*one) for one in wanted).values())
         return {(owed.delivery.destination, owed.delivery.event.key): owed for owed in found}
+
+    def _put(self, delivery: Delivery, condition: Condition | None, **ending: object) -> bool:
+        item = {"webhook_id": delivery.id, "delivery": delivery.to_json().decode(), **ending}
+        return self._owed.put(_owed_key(delivery.destination, delivery.event.key), item, condition)
 
     # Each delivery's progress. It outlasts the delivery, so that a message which SQS repeats is not posted again.
 
-    def progress(self, deliveries: Iterable[Delivery]) -> dict[str, Progress]:
-        """By the delivery's id. One that has not been tried has no entry."""
-        items = self._table.get_many(map(_progress_key, dict.fromkeys(delivery.id for delivery in deliveries)))
-        return {item["record_key"]: _progress_of(item) for item in items}
+    def progress(self, deliveries: Iterable[Delivery]) -> defaultdict[str, Progress]:
+        """By the delivery's id."""
+        items = self._progress.get_many(delivery.id for delivery in deliveries)
+        return defaultdict(Progress, {key: _progress_of(item) for key, item in items.items()})
 
     def save_progress(self, delivery: Delivery, progress: Progress, now: datetime) -> None:
-        expiry = {"expires_at": _expiry(now)}
         # An operator may have ended it during the attempt.
         is_open = None if progress.ending else Condition("attribute_not_exists(ending)")
-        self._table.put(_progress_key(delivery.id) | _attributes(progress) | expiry, is_open)
+        self._progress.put(delivery.id, progress._asdict() | {"expires_at": _expiry(now)}, is_open)
 
     # The start of each destination's last refusal of an event. An event has one record, so that one write erases all.
 
     def refusals(self, deliveries: Sequence[Delivery], now: datetime) -> dict[str, str | None]:
         """By the delivery's id."""
-        items = self._table.get_many(map(_refusals_key, dict.fromkeys(one.event.key for one in deliveries)))
+        items = self._refusals.get_many(digest(*one.event.key) for one in deliveries)
         # DynamoDB takes days to delete what has expired.
-        live = {item["record_key"]: item for item in items if item["expires_at"] > now.timestamp()}
+        live = {key: item for key, item in items.items() if item["expires_at"] > now.timestamp()}
         return {one.id: live.get(digest(*one.event.key), {}).get(_refused_by(one)) or None for one in deliveries}
 
     def save_refusal(self, delivery: Delivery, text: str, now: datetime) -> None:
         changes, values = f"SET {_refused_by(delivery)} = :text, expires_at = :at", {":text": text, ":at": _expiry(now)}
-        self._table.update(
-            _refusals_key(delivery.event.key), changes, values, Condition("attribute_not_exists(erased)")
-        )
+        self._refusals.update(digest(*delivery.event.key), changes, values, Condition("attribute_not_exists(erased)"))
 
     def erase_refusals(self, event: EventKey, now: datetime) -> None:
-        """The mark keeps out the answer to an attempt that is under way."""
-        self._table.put(_refusals_key(event) | {"erased": True, "expires_at": _expiry(now)})
+        """`erased` keeps out the answer to an attempt that is under way."""
+        self._refusals.put(digest(*event), {"erased": True, "expires_at": _expiry(now)})
 
     # What each message group waits for.
 
     def waits(self, groups: Iterable[str]) -> dict[str, Wait]:
-        return dict(map(_wait_of, self._table.get_many(map(_wait_key, dict.fromkeys(groups)))))
+        return dict(map(_wait_of, self._waits.get_many(groups).values()))
 
     def all_waits(self, destination: str | None = None) -> Iterator[tuple[str, Wait]]:
         """Each after its group. Some have ended."""
-        return map(_wait_of, self._table.query(records_of("wait", f"{destination}/" if destination else "")))
+        return map(_wait_of, self._waits.all(f"{destination}/" if destination else ""))
 
     def save_wait(self, group: str, wait: Wait, instead_of: Wait | None = None) -> None:
         """With `instead_of`, a wait that has begun since that one stands."""
-        item = _wait_key(group) | _attributes(wait) | {"expires_at": int((wait.until + _GRACE).timestamp())}
-        unchanged = instead_of and Condition("ends_at = :until", {":until": iso(instead_of.until)})
-        item["ends_at"] = item.pop("until")  # DynamoDB reserves the word.
-        self._table.put(item, unchanged)
+        unchanged = instead_of and Condition("ends_at = :before", {":before": instead_of.ends_at})
+        self._waits.put(group, wait._asdict() | {"expires_at": int((wait.ends_at + _GRACE).timestamp())}, unchanged)
 
     # Each destination's health.
 
     def health(self, destination: str) -> Health:
-        return _health_of(self._table.get(_health_key(destination)) or {})
+        return _health_of(self._healths.get(destination) or {})
 
     def healths(self) -> dict[str, Health]:
         """Of every destination that has been tried."""
-        return {item["record_key"]: _health_of(item) for item in self._table.query(records_of("destination"))}
+        return {item["record_key"]: _health_of(item) for item in self._healths.all()}
 
     def save_health(self, destination: str, health: Health) -> None:
-        self._table.put(_health_key(destination) | _attributes(health))
+        self._healths.put(destination, health._asdict())
 
 
-def _owed_key(destination: str, event: EventKey) -> Item:
-    return {"record_type": "owed", "record_key": f"{destination}#{digest(*event)}"}
-
-
-def _owed_item(delivery: Delivery) -> Item:
-    key = _owed_key(delivery.destination, delivery.event.key)
-    return key | {"webhook_id": delivery.id, "delivery": delivery.to_json().decode()}
+def _owed_key(destination: str, event: EventKey) -> str:
+    return f"{destination}#{digest(*event)}"
 
 
 def _owed_of(item: Item) -> Owed:
@@ -236,17 +214,20 @@ def _owed_of(item: Item) -> Owed:
     return Owed(Delivery.from_json(item["delivery"]), ending, reason, item.get("may_have_reached", True))
 
 
-def _wait_key(group: str) -> Item:
-    return {"record_type": "wait", "record_key": group}
+def _progress_of(item: Item) -> Progress:
+    ending = Ending(item["ending"]) if "ending" in item else None
+    return Progress(item["attempts"], ending, item.get("failure"), item.get("may_have_reached", True))
 
 
 def _wait_of(item: Item) -> tuple[str, Wait]:
-    until = from_iso(item["ends_at"])
-    return item["record_key"], Wait(item["event_id"], until, item["handles"], item.get("failure"), item["is_asked"])
+    ends_at = from_iso(item["ends_at"])
+    return item["record_key"], Wait(item["event_id"], ends_at, item["handles"], item.get("failure"), item["is_asked"])
 
 
-def _refusals_key(event: EventKey) -> Item:
-    return {"record_type": "refusals", "record_key": digest(*event)}
+def _health_of(item: Item) -> Health:
+    fields: Item = {name: item[name] for name in Health._fields if name in item}
+    fields |= {name: from_iso(fields[name]) for name in fields.keys() - {"failure", "wasted_ms"}}
+    return Health(**fields)
 
 
 def _refused_by(delivery: Delivery) -> str:
@@ -256,27 +237,3 @@ def _refused_by(delivery: Delivery) -> str:
 
 def _expiry(now: datetime) -> int:
     return int((now + _LIFETIME).timestamp())
-
-
-def _progress_key(delivery_id: str) -> Item:
-    return {"record_type": "attempts", "record_key": delivery_id}
-
-
-def _progress_of(item: Item) -> Progress:
-    ending = Ending(item["ending"]) if "ending" in item else None
-    return Progress(item["attempts"], ending, item.get("failure"), item.get("may_have_reached", True))
-
-
-def _health_key(destination: str) -> Item:
-    return {"record_type": "destination", "record_key": destination}
-
-
-def _health_of(item: Item) -> Health:
-    fields: Item = {name: item[name] for name in Health._fields if name in item}
-    fields |= {name: from_iso(fields[name]) for name in _HEALTH_TIMES if name in fields}
-    return Health(**fields)
-
-
-def _attributes(record: Progress | Health | Wait) -> Item:
-    fields = ((name, value) for name, value in record._asdict().items() if value is not None)
-    return {name: iso(value) if isinstance(value, datetime) else value for name, value in fields}

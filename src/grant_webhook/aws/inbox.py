@@ -3,17 +3,18 @@
 docs/formats.md describes the item and its two indexes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
 import jiter
 
 from grant_webhook.aws.table import Condition, Item, Table
+from grant_webhook.events import audit
 from grant_webhook.events.event import Content, EventKey, EventMetadata, LastCopy, Mode, StoredEvent, digest
-from grant_webhook.events.lifecycle import UNFINISHED, LostRace, State
+from grant_webhook.events.lifecycle import TRANSITIONS, UNFINISHED, Actor, LostRace, State
 from grant_webhook.gate.source import DOCTOR
-from grant_webhook.gate.times import END_OF_TIME, from_iso, sortable
+from grant_webhook.gate.times import END_OF_TIME, from_iso, iso, sortable
 
 # One index key takes 1,000 writes a second, so the index by time is spread over several.
 SHARDS = 4
@@ -28,22 +29,42 @@ _IS_NEW = Condition("attribute_not_exists(event_id)")
 
 
 class Inbox:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, now: Callable[[], datetime]) -> None:
         self.table = table
+        self._now = now
 
-    def add(self, metadata: EventMetadata, envelope: bytes, payload: bytes | None, now: datetime) -> StoredEvent | None:
+    def add(self, metadata: EventMetadata, envelope: bytes, payload: bytes | None) -> StoredEvent | None:
         """Store a new event as pending. If its id is taken, return the event that has it."""
-        item = _new_item(metadata, State.PENDING, now) | {"envelope": envelope.decode()}
+        item = _new_item(metadata, State.PENDING, self._now()) | {"envelope": envelope.decode()}
         if payload:
             item["payload"] = payload.decode()
         return self._put(metadata, item)
 
-    def add_erased(self, metadata: EventMetadata, step: dict[str, Any], now: datetime) -> StoredEvent | None:
+    def add_erased(self, metadata: EventMetadata, step: dict[str, Any]) -> StoredEvent | None:
         """Take an id for an erased event that has no item, so that its content is never stored again."""
-        return self._put(metadata, _new_item(metadata, State.ERASED, now) | {"history": _history([step])})
+        return self._put(metadata, _new_item(metadata, State.ERASED, self._now()) | {"history": _history([step])})
 
-    def replace(self, old: StoredEvent, new: StoredEvent, now: datetime) -> None:
-        """Write an event's new state and history. Raises LostRace if it has changed since `old` was read."""
+    def transition(self, actor: Actor, old: StoredEvent, new: StoredEvent, **note: Any) -> None:
+        """Change an event's state, as the lifecycle allows, and record that both on the item and in the log.
+
+        Raises LostRace if the event has changed since `old` was read from the table.
+        """
+        rule = TRANSITIONS.get((old.state, new.state))
+        if rule is None or rule.actor is not actor:
+            raise RuntimeError(f"{actor} may not move an event from {old.state} to {new.state}")
+        about, now = (old.metadata.source, old.metadata.event_id), self._now()
+        step = {"at": iso(now), "outcome": str(rule.logged_as), **note}
+        # `publish` has already acted, so its line is true whether or not the write lands, and goes first.
+        # For the others the write is the act, so their line follows it.
+        if actor is Actor.PUBLISH:
+            audit.record(rule.logged_as, *about, **note)
+        if not self._replace(old, new._replace(history=(*old.history, step)), now):
+            audit.record(audit.Action.LOST_RACE, *about, detail=f"it changed before it could become {new.state}")
+            raise LostRace
+        if actor is not Actor.PUBLISH:
+            audit.record(rule.logged_as, *about, **note)
+
+    def _replace(self, old: StoredEvent, new: StoredEvent, now: datetime) -> bool:
         changes: Item = _index_keys(new.metadata, new.state, now) | {
             "facts": _facts(new.metadata),
             "receipt": new.receipt,
@@ -58,18 +79,10 @@ class Inbox:
         changes |= {name: value for name, value in optional.items() if value}
         assignments = ", ".join(f"{name} = :{name}" for name in changes)
         removals = ", ".join(name for name in optional if name not in changes)
-        write = self.table.update(
-            old.key._asdict(),
-            f"SET {assignments} REMOVE {removals}",
-            {f":{name}": value for name, value in changes.items()},
-            Condition(
-                "event_state = :old_state AND receipt = :old_receipt",
-                {":old_state": old.state, ":old_receipt": old.receipt},
-            ),
-        )
+        values = {f":{name}": value for name, value in changes.items()}
+        write = self.table.update(old.key._asdict(), f"SET {assignments} REMOVE {removals}", values, _unchanged(old))
         # Finding our own step means that the SDK retried a write which had landed.
-        if not write.is_done and changes["history"][-1] not in write.blocker.get("history", ()):
-            raise LostRace
+        return write.is_done or changes["history"][-1] in write.blocker.get("history", ())
 
     def note_copy(self, key: EventKey, copy: LastCopy) -> None:
         """Remember the last body that came under an event's id, so that a change back from it can be told."""
@@ -79,10 +92,7 @@ class Inbox:
     def note_recipient(self, event: StoredEvent, name: str) -> None:
         """Add to where an event has been sent. If it has changed since it was read, that goes unrecorded."""
         facts = _facts(event.metadata._replace(sent_to=sorted({*(event.metadata.sent_to or ()), name})))
-        unchanged = Condition(
-            "event_state = :state AND receipt = :receipt", {":state": event.state, ":receipt": event.receipt}
-        )
-        self.table.update(event.key._asdict(), "SET facts = :facts", {":facts": facts}, unchanged)
+        self.table.update(event.key._asdict(), "SET facts = :facts", {":facts": facts}, _unchanged(event))
 
     def get(self, key: EventKey) -> StoredEvent | None:
         item = self.table.get(key._asdict())
@@ -162,10 +172,15 @@ def event_of(item: Item) -> StoredEvent:
         raise ValueError(f"The inbox's item for {name} cannot be read: something else has changed it.") from None
 
 
+def _unchanged(event: StoredEvent) -> Condition:
+    values = {":old_state": event.state, ":old_receipt": event.receipt}
+    return Condition("event_state = :old_state AND receipt = :old_receipt", values)
+
+
 def _read(item: Item) -> StoredEvent:
-    state = State(item["event_state"])
+    state, facts = State(item["event_state"]), _parse(item["facts"])
     return StoredEvent(
-        metadata=_metadata_of(_parse(item["facts"])),
+        metadata=EventMetadata.from_json(_usual(facts["body_sha256"]) | facts),
         state=state,
         receipt=item["receipt"],
         late=item.get("late", False),
@@ -182,10 +197,6 @@ def _read(item: Item) -> StoredEvent:
 def _facts(metadata: EventMetadata) -> str:
     """The table and both its indexes keep this for years, so usual values are left out."""
     return metadata.to_json(omitting=_usual(metadata.body_sha256)).decode()
-
-
-def _metadata_of(facts: dict[str, Any]) -> EventMetadata:
-    return EventMetadata.from_json(_usual(facts["body_sha256"]) | facts)
 
 
 def _usual(body_sha256: str) -> dict[str, Any]:

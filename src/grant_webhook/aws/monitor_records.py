@@ -11,9 +11,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import TypeAdapter
 
 from grant_webhook.aws.dead_letters import ListedLetter
-from grant_webhook.aws.notices import records_of
 from grant_webhook.aws.stack import Stack
-from grant_webhook.aws.table import Item, Table
+from grant_webhook.aws.table import Rows, Table
 
 
 class IndexedLetter(NamedTuple):
@@ -82,23 +81,18 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)  # Building one
 
 class Records(Generic[R]):
     def __init__(self, table: Table, record_type: str, fields: type[R]) -> None:
-        self._table = table
-        self._type = record_type
+        self._rows = Rows(table, record_type)
         self._adapter: TypeAdapter[R] = _adapter(fields)
 
     def all(self, prefix: str = "") -> Iterator[R]:
         """In the order of their keys, which is also the order in which S3 lists."""
-        items = self._table.query(records_of(self._type, prefix))
-        return (self._adapter.validate_json(item["record"]) for item in items)
+        return (self._adapter.validate_json(item["record"]) for item in self._rows.all(prefix))
 
     def put(self, record: R) -> None:
-        self._table.put(self._key(record) | {"record": self._adapter.dump_json(record).decode()})
+        self._rows.put(record.key, {"record": self._adapter.dump_json(record).decode()})
 
     def remove(self, record: R) -> None:
-        self._table.delete(self._key(record))
-
-    def _key(self, record: R) -> Item:
-        return {"record_type": self._type, "record_key": record.key}
+        self._rows.delete(record.key)
 
 
 class MonitorRecords:

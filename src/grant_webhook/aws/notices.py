@@ -1,15 +1,23 @@
-"""What the functions saw in passing: notices, which `attention` judges, and the week's counts for `status`."""
+"""What the functions saw in passing: notices, which `attention` judges, the week's counts, and the last sweep."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from grant_webhook.aws.table import Condition, Item, Table
+from grant_webhook.aws.connection import AwsError
+from grant_webhook.aws.table import Condition, Rows, Table
 from grant_webhook.events.event import EventMetadata, digest
 from grant_webhook.gate.source import DOCTOR
-from grant_webhook.gate.times import from_iso, iso
+from grant_webhook.gate.times import from_iso
 
+if TYPE_CHECKING:
+    from grant_webhook.build import Build
+
+TWO_SWEEPS = timedelta(minutes=11)  # With none in this time, the sweep has stopped.
 _WEEK = timedelta(days=7)
 
 
@@ -40,28 +48,6 @@ class Notice(NamedTuple):
         return cls(kind, metadata.source, metadata.arrived_at, metadata.event_id, metadata.resource_id, detail)
 
 
-class Notices:
-    def __init__(self, table: Table) -> None:
-        self.table = table
-
-    def add(self, notice: Notice) -> None:
-        """Seeing the same thing again changes nothing, so a notice keeps the time that it was first seen."""
-        fields = notice._asdict() | {"at": iso(notice.at)}
-        attributes = {f"notice_{name}": value for name, value in fields.items() if value is not None}
-        if notice.source != DOCTOR:
-            self.table.put(_key(notice) | attributes, Condition("attribute_not_exists(record_key)"))
-
-    def all(self) -> Iterator[Notice]:
-        for item in self.table.query(records_of("notice")):
-            fields = {name: item.get(f"notice_{name}") for name in Notice._fields}
-            fields |= {"kind": NoticeKind(item["notice_kind"]), "at": from_iso(item["notice_at"])}
-            if fields["source"] != DOCTOR:  # 0.2.0 stored those too.
-                yield Notice._make(fields.values())
-
-    def remove(self, notice: Notice) -> None:
-        self.table.delete(_key(notice))
-
-
 class Counted(StrEnum):
     """What is worth a count in `status`, and needs nobody to act."""
 
@@ -72,40 +58,57 @@ class Counted(StrEnum):
     NOWHERE = "nowhere"  # No queue or destination takes it.
 
 
-class Tally(NamedTuple):
-    """One day's count."""
-
-    source: str
-    counted: str
-    name: str
-    total: int
+class Sweep(NamedTuple):
+    at: datetime
+    build: "Build | None"  # None on the local stack, which runs no build.
 
 
-class Tallies:
+class Notices:
+    """Nothing is kept about `doctor`'s source."""
+
     def __init__(self, table: Table) -> None:
-        self._table = table
+        self.table = table
+        self._notices, self._tallies, self._sweeps = (Rows(table, kind) for kind in ("notice", "tally", "sweep"))
 
-    def add(self, counted: Counted, metadata: EventMetadata, now: datetime) -> None:
+    def add(self, notice: Notice) -> None:
+        """Seeing the same thing again changes nothing, so a notice keeps the time that it was first seen."""
+        if notice.source != DOCTOR:
+            item = {f"notice_{name}": value for name, value in notice._asdict().items()}
+            self._notices.put(_key(notice), item, Condition("attribute_not_exists(record_key)"))
+
+    def all(self) -> Iterator[Notice]:
+        for item in self._notices.all():
+            if item["notice_source"] != DOCTOR:  # 0.2.0 stored those too.
+                notice = Notice._make(item.get(f"notice_{name}") for name in Notice._fields)
+                yield notice._replace(kind=NoticeKind(notice.kind), at=from_iso(item["notice_at"]))
+
+    def remove(self, notice: Notice) -> None:
+        self._notices.delete(_key(notice))
+
+    def count(self, counted: Counted, metadata: EventMetadata, now: datetime) -> None:
+        """A count is only a hint, so an error in storing it is passed over."""
         name = metadata.resource_id or "" if counted is Counted.SUPERSEDED else metadata.event_type
-        key = {"record_type": "tally", "record_key": f"{now:%Y-%m-%d}#{digest(metadata.source, counted, name)}"}
-        expiry = int((now + 2 * _WEEK).timestamp())
-        values = {":about": [metadata.source, counted, name], ":one": 1, ":at": expiry}
-        self._table.update(key, "SET about = :about, expires_at = :at ADD tally :one", values)
+        key = f"{now:%Y-%m-%d}#{digest(metadata.source, counted, name)}"
+        values = {":about": [metadata.source, counted, name], ":one": 1, ":at": int((now + 2 * _WEEK).timestamp())}
+        with suppress(AwsError):
+            self._tallies.update(key, "SET about = :about, expires_at = :at ADD tally :one", values)
 
-    def this_week(self, now: datetime) -> Iterator[Tally]:
-        for item in self._table.query(records_of("tally", f"{now - _WEEK:%Y-%m-%d}", "9")):
-            if item["about"][0] != DOCTOR:
-                yield Tally._make([*item["about"], item["tally"]])
+    def counts_this_week(self, now: datetime) -> dict[str, Counter[tuple[str, str]]]:
+        """For each thing that is counted, the totals by source and name."""
+        totals = {str(counted): Counter[tuple[str, str]]() for counted in Counted}
+        for item in self._tallies.all(f"{now - _WEEK:%Y-%m-%d}", "9"):
+            source, counted, name = item["about"]
+            if source != DOCTOR:
+                totals[counted][source, name] += item["tally"]
+        return totals
+
+    def save_sweep(self, sweep: Sweep) -> None:
+        self._sweeps.put("last", {"swept_at": sweep.at, "release": json.dumps(sweep.build)})
+
+    def last_sweep(self) -> Sweep | None:
+        item = self._sweeps.get("last")
+        return Sweep(from_iso(item["swept_at"]), json.loads(item["release"])) if item else None
 
 
-def records_of(record_type: str, first: str = "", last: str = "") -> Condition:
-    """Selects the notices table's records of a type: all, those with the prefix `first`, or those up to `last`."""
-    if not first:
-        return Condition("record_type = :type", {":type": record_type})
-    values = {":type": record_type, ":first": first, ":last": f"{last or first}~"}
-    return Condition("record_type = :type AND record_key BETWEEN :first AND :last", values)
-
-
-def _key(notice: Notice) -> Item:
-    identity = digest(notice.event_id or "", notice.resource_id or "", notice.detail)
-    return {"record_type": "notice", "record_key": f"{notice.source}#{notice.kind}#{identity}"}
+def _key(notice: Notice) -> str:
+    return f"{notice.source}#{notice.kind}#{digest(notice.event_id or '', notice.resource_id or '', notice.detail)}"

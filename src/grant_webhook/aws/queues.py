@@ -6,13 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 import jiter
 
-from grant_webhook.aws.connection import Aws, AwsError
+from grant_webhook.aws.connection import Aws, AwsError, in_chunks, passing_over
 from grant_webhook.aws.dead_letters import DeadLetter
-from grant_webhook.aws.parallel import in_chunks
 from grant_webhook.aws.settings import Settings
 from grant_webhook.events.event import EventKey
 
 MAX_MESSAGE_BYTES = 1024 * 1024
+NO_SUCH_QUEUE = ("AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist")
 _MAX_BATCH = 10
 
 
@@ -110,6 +110,12 @@ class Queues:
     def depth(self, url: str, kind: Literal["", "NotVisible"] = "") -> int:
         name: Any = f"ApproximateNumberOfMessages{kind}"
         return int(self._sqs.get_queue_attributes(QueueUrl=url, AttributeNames=[name])["Attributes"][name])
+
+    def exists(self, url: str) -> bool:
+        with passing_over(*NO_SUCH_QUEUE):
+            self.depth(url)
+            return True
+        return False
 
     def delete(self, url: str, message: QueueMessage) -> None:
         self._sqs.delete_message(QueueUrl=url, ReceiptHandle=message.handle)

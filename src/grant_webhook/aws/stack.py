@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from grant_webhook.aws.archive import Archive
 from grant_webhook.aws.bucket import Bucket
@@ -12,10 +12,10 @@ from grant_webhook.aws.budgets import Budgets, RecentKeys
 from grant_webhook.aws.connection import Aws
 from grant_webhook.aws.dead_letters import DeadLetters, StagedBatches
 from grant_webhook.aws.inbox import Inbox
-from grant_webhook.aws.marks import Amendments, LastArrivals, Matches, Watermarks
-from grant_webhook.aws.notices import Notices, Tallies
+from grant_webhook.aws.marks import Marks
+from grant_webhook.aws.notices import Notices
 from grant_webhook.aws.queues import Queues
-from grant_webhook.aws.secrets import Keyring, Secrets, parse_keys
+from grant_webhook.aws.secrets import Secrets, parse_secret
 from grant_webhook.aws.settings import Settings, secret_from_environment
 from grant_webhook.aws.table import Table
 from grant_webhook.gate import times
@@ -23,12 +23,6 @@ from grant_webhook.net.key_fetcher import KeyFetcher
 
 if TYPE_CHECKING:
     from grant_webhook.aws.deliveries import Deliveries
-    from grant_webhook.aws.secrets import DestinationSecrets
-
-
-class Identity(NamedTuple):
-    account: str
-    arn: str
 
 
 def random_id() -> str:
@@ -47,35 +41,26 @@ class Stack:
         self.aws = aws
         self.now = now
         self.new_id = new_id
-        self.inbox = Inbox(Table(aws, settings.inbox_table))
-        self.watermarks = Watermarks(Table(aws, settings.marks_table))
-        self.last_arrivals = LastArrivals(Table(aws, settings.marks_table))
-        self.amendments = Amendments(Table(aws, settings.marks_table))
-        self.matches = Matches(Table(aws, settings.marks_table))
+        self.inbox = Inbox(Table(aws, settings.inbox_table), now)
+        self.marks = Marks(Table(aws, settings.marks_table))
         self.budgets = Budgets(Table(aws, settings.budgets_table), settings)
         self.notices = Notices(Table(aws, settings.notices_table))
-        self.tallies = Tallies(Table(aws, settings.notices_table))
+
         self.archive = Archive(Bucket(aws, settings.archive_bucket), self.inbox)
         self.dead_letters = DeadLetters(Bucket(aws, settings.dead_letter_bucket))
         self.staged_batches = StagedBatches(Bucket(aws, settings.dead_letter_bucket))
         self.fetch_keys = KeyFetcher()
         self.recent_rejections = RecentKeys(now)
         self.queues = Queues(aws, settings)
-        self.secrets = Secrets(aws, settings, now)
-
-    # These are imported on first use, since `receive` needs neither.
+        self.secrets = Secrets(aws, settings.stack, settings.secret_cache_seconds, now)
+        # These are outside `<stack>/`, so that `receive` cannot read them. No stack's name holds a dot.
+        self.destination_secrets = Secrets(aws, f"{settings.stack}.destinations", 0, now)
 
     @cached_property
     def deliveries(self) -> "Deliveries":
-        from grant_webhook.aws.deliveries import Deliveries  # noqa: PLC0415
+        from grant_webhook.aws.deliveries import Deliveries  # noqa: PLC0415 - `receive` does not need it
 
         return Deliveries(Table(self.aws, self.settings.notices_table))
-
-    @cached_property
-    def destination_secrets(self) -> "DestinationSecrets":
-        from grant_webhook.aws.secrets import DestinationSecrets  # noqa: PLC0415
-
-        return DestinationSecrets(self.aws, self.settings)
 
 
 def replying_stack(settings: Settings, **connection: str | None) -> Stack:
@@ -85,7 +70,7 @@ def replying_stack(settings: Settings, **connection: str | None) -> Stack:
     """
     stack = Stack(settings, Aws(settings.reply_deadline_seconds / 5, attempts=2, **connection))
     if secret := secret_from_environment("grant"):
-        stack.secrets.overrides["grant"] = Keyring(parse_keys(secret, "variable"))
+        stack.secrets.overrides["grant"] = parse_secret(secret, "variable")
     return stack
 
 
@@ -94,6 +79,13 @@ def stack_outputs(aws: Aws, name: str) -> dict[str, str]:
     return {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", ())}
 
 
-def caller_identity(aws: Aws) -> Identity:
-    caller = aws.sts.get_caller_identity()
-    return Identity(caller["Account"], caller["Arn"])
+def caller_arn(aws: Aws) -> str:
+    return aws.sts.get_caller_identity()["Arn"]
+
+
+def account_of(arn: str) -> str:
+    return arn.split(":")[4]
+
+
+def unreserved_concurrency(aws: Aws) -> int:
+    return int(aws.call("lambda", "GetAccountSettings")["AccountLimit"]["UnreservedConcurrentExecutions"])

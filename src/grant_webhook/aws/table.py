@@ -1,11 +1,12 @@
 """A DynamoDB table whose items are plain dicts. DynamoDB's own notation for values stays in this file."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
-from grant_webhook.aws.connection import Aws, AwsError
-from grant_webhook.aws.parallel import in_chunks, in_parallel
+from grant_webhook.aws.connection import Aws, AwsError, in_chunks, in_parallel
+from grant_webhook.gate.times import iso
 
 Item = dict[str, Any]
 
@@ -77,6 +78,39 @@ class Table:
         return Write(True, {})
 
 
+class Rows:
+    """One type of row in the notices table, which has several."""
+
+    def __init__(self, table: Table, record_type: str) -> None:
+        self._table = table
+        self._type = record_type
+
+    def get(self, key: str) -> Item | None:
+        return self._table.get(self._key(key))
+
+    def get_many(self, keys: Iterable[str]) -> dict[str, Item]:
+        return {item["record_key"]: item for item in self._table.get_many(map(self._key, dict.fromkeys(keys)))}
+
+    def all(self, first: str = "", last: str = "") -> Iterator[Item]:
+        """In the order of their keys: all, those with the prefix `first`, or those from there up to `last`."""
+        if not first:
+            return self._table.query(Condition("record_type = :type", {":type": self._type}))
+        values = {":type": self._type, ":first": first, ":last": f"{last or first}~"}
+        return self._table.query(Condition("record_type = :type AND record_key BETWEEN :first AND :last", values))
+
+    def put(self, key: str, item: Item, condition: Condition | None = None) -> bool:
+        return self._table.put(self._key(key) | item, condition).is_done
+
+    def update(self, key: str, expression: str, values: Item, condition: Condition | None = None) -> None:
+        self._table.update(self._key(key), expression, values, condition)
+
+    def delete(self, key: str, condition: Condition | None = None) -> bool:
+        return self._table.delete(self._key(key), condition).is_done
+
+    def _key(self, key: str) -> Item:
+        return {"record_type": self._type, "record_key": key}
+
+
 def get_together(keys: Mapping[Table, Iterable[Item]]) -> dict[Table, list[Item]]:
     """Read up to 100 items, of one table or several, in one call."""
     client, items = next(iter(keys)).client, {table: list[Item]() for table in keys}
@@ -99,13 +133,15 @@ def _decode(value: dict[str, Any]) -> Any:
 
 
 def _encode_all(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _encode(value) for name, value in values.items()}
+    return {name: _encode(value) for name, value in values.items() if value is not None}
 
 
-def _encode(value: str | int | list[Any]) -> dict[str, Any]:
+def _encode(value: str | int | datetime | list[Any]) -> dict[str, Any]:
     match value:
         case str():
             return {"S": str(value)}
+        case datetime():
+            return {"S": iso(value)}
         case bool():
             return {"BOOL": value}
         case int():

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 import typer
@@ -39,7 +40,8 @@ def carry_out(deployment: Deployment, plan: Plan, consent: Consent) -> Counter[E
     try:
         for step in with_progress(apply(deployment, plan), "done"):
             results[step.effect] += 1
-            unfinished += [step] if step.effect in (Effect.CHANGED, Effect.LEFT_OUT) else []
+            if step.effect in (Effect.CHANGED, Effect.LEFT_OUT):
+                unfinished.append(step)
     except Exception:
         if results:
             say(f"Stopped after {_tally(results)}. It is safe to run this again.", aside=True)
@@ -55,7 +57,7 @@ def carry_out(deployment: Deployment, plan: Plan, consent: Consent) -> Counter[E
     return results
 
 
-def _show(steps: list[Step], heading: str, limit: int | None) -> None:
+def _show(steps: Sequence[Step], heading: str, limit: int | None) -> None:
     """Columns that no step uses are left out."""
     shown = steps[:limit]
     used = [name for name in Step._fields[1:-1] if any(getattr(step, name) is not None for step in shown)]

@@ -8,15 +8,16 @@ from typer import Argument, Option
 
 from grant_webhook.cli import request_view
 from grant_webhook.cli.confirmation import carry_out
-from grant_webhook.cli.options import AsJson, Consent, Late, shared_options
-from grant_webhook.cli.terminal import listing
-from grant_webhook.dead_letters.listing import DeadLetterSelection, DeadLetterSummary, find_letters, get_letter
+from grant_webhook.cli.options import AsJson, Consent, Late, Texts, shared_options
+from grant_webhook.cli.terminal import fields, listing, say
+from grant_webhook.dead_letters.listing import DeadLetterSummary, find_letters, get_letter
 from grant_webhook.dead_letters.replay import plan_discard, plan_letter_replay
 from grant_webhook.operations.deployment import DeploymentOptions
+from grant_webhook.records.selection import DeadLetterSelection
 
 dead_letters = typer.Typer()
 
-LetterIds = Annotated[list[str] | None, Argument(help="Only these dead letters.")]
+LetterIds = Annotated[Texts, Argument(help="Only these dead letters.")]
 
 COLUMNS = ("id", "received_at", "source", "reason", "authentic", "detail")
 
@@ -48,7 +49,9 @@ def show(
     elif as_json:
         request_view.write_json(jiter.to_json(letter.to_json(), indent=2))
     else:
-        request_view.show(DeadLetterSummary.of(letter), letter.envelope)
+        fields(DeadLetterSummary.of(letter))
+        say()
+        request_view.print_request(letter.envelope)
 
 
 @dead_letters.command()

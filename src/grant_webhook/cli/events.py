@@ -2,22 +2,20 @@
 
 import json
 import time
-from collections.abc import Callable
 from datetime import timedelta
-from enum import StrEnum
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
 import jiter
 import typer
-from typer import Argument, BadParameter, Option
-from typer.core import TyperGroup
+from typer import Argument, Option
 
-from grant_webhook.aws.parallel import in_chunks
+from grant_webhook.aws.connection import in_chunks
 from grant_webhook.cli import request_view
 from grant_webhook.cli.confirmation import carry_out
 from grant_webhook.cli.importing import import_
+from grant_webhook.cli.main import grouped
 from grant_webhook.cli.options import (
     AsJson,
     Consent,
@@ -26,29 +24,33 @@ from grant_webhook.cli.options import (
     Person,
     Since,
     SourceName,
+    Texts,
     shared_options,
     zone_of,
 )
 from grant_webhook.cli.replay import amend, diff, release, replay, skip
 from grant_webhook.cli.terminal import cell, fields, listing, plain, say, table, with_progress
+from grant_webhook.dead_letters.listing import letters_of
 from grant_webhook.delivery.status import DeliveryState, delivery_states
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.gate.formats.json import on_one_line, with_payload
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure
-from grant_webhook.operations.words import moment, plural
 from grant_webhook.records.audit_trail import AuditStep, audit_trail
 from grant_webhook.records.copies import Wanted
 from grant_webhook.records.detail import Arrival, EventDetail, event_detail, get_arrival
-from grant_webhook.records.erase import SHORTEST_TEXT, plan_erasure
+from grant_webhook.records.erase import plan_erasure
 from grant_webhook.records.export import export_events
-from grant_webhook.records.export_folder import PAGE
-from grant_webhook.records.listing import EventSummary, Selection, find, find_matches
-from grant_webhook.records.lookup import letters_of
+from grant_webhook.records.export_folder import PAGE, Form
+from grant_webhook.records.listing import EventSummary, find, find_matches
 from grant_webhook.records.search import Match
+from grant_webhook.records.selection import Selection, typed_time
+from grant_webhook.words import plural
 
 COLUMNS = ("received_at", "source", "event_id", "event_type", "resource_id", "sequence", "state")
 
+_AUDIT_COLUMNS = ("at", "source", "outcome", "body_sha256", "verified_by", "notes")
+_ATTEMPT_COLUMNS = ("at", "destination", "outcome", "status", "duration_ms", "detail")
 _DELIVERY_FIELDS = ("destination", "state", "why", "behind", "next_try_at", "refusal")
 _PAGE_EVENTS = 500
 _TAIL_LOOKBACK = timedelta(minutes=5)  # An event is listed under its arrival, however late it settles.
@@ -109,9 +111,6 @@ def tail(selection: Selection, where: DeploymentOptions, as_json: AsJson = False
 
 def _marked(event: StoredEvent) -> EventSummary:
     return EventSummary.of(event)._replace(state=f"{event.state}, late" if event.late else event.state)
-
-
-_ATTEMPT_COLUMNS = ("at", "destination", "outcome", "status", "duration_ms", "detail")
 
 
 @shared_options
@@ -182,16 +181,11 @@ def _row(arrival: Arrival) -> dict[str, object]:
     return {
         "id": arrival.id,
         "received_at": arrival.metadata.received_at,
-        "kind": arrival.kind.value,
+        "kind": arrival.kind,
         "body_sha256": arrival.metadata.body_sha256,
         "differs": arrival.differs,
         "sent_as": arrival.version and arrival.version.sent_as,
     }
-
-
-class Format(StrEnum):
-    CSV = "csv"
-    JSONL = "jsonl"
 
 
 @shared_options
@@ -199,23 +193,23 @@ def export_(
     folder: Annotated[Path, Argument(file_okay=False, show_default=False)],
     selection: Selection,
     where: DeploymentOptions,
-    form: Annotated[Format, Option("--format")] = Format.CSV,
-    fields: Annotated[
-        list[str] | None,
-        Option("--field", metavar="PATH", help="Give this field of the payload a column. May be repeated."),
-    ] = None,
+    form: Annotated[Form, Option("--format")] = "csv",
+    fields: Annotated[Texts, Option("--field", metavar="PATH", help="A payload field to give a column.")] = None,
 ) -> None:
-    """Check events, and write them to a folder for an auditor. Exits with 1 if any was changed or removed."""
+    """Check events, and write them to a folder for an auditor. Exits with 1 if any was changed or removed.
+
+    --field may be repeated.
+    """
     deployment = where.connect(selection.source)
-    report = export_events(deployment, selection, folder, form.value, fields or (), progress=with_progress)
+    report = export_events(deployment, selection, folder, form, fields or (), progress=with_progress)
     say(f"Wrote {plural(report.results.total(), 'event')} to {folder}. {PAGE} there is for the auditor.")
     if report.genuine_letters:
         say(f"It lacks {plural(report.genuine_letters, 'genuine dead letter')} that may belong: see `problems`.")
     for blank in report.blank_fields:
         say(f"{blank} `events show` gives an event's fields.", aside=True)
-    for line in (report.verdict, *report.findings):
+    for line in (report.verdict, *report.discrepancies):
         say(str(line))
-    raise typer.Exit(1 if report.findings else 0)
+    raise typer.Exit(1 if report.discrepancies else 0)
 
 
 @shared_options
@@ -227,17 +221,10 @@ def erase(
     containing: Containing = None,
     source: SourceName = None,
     reason: Annotated[str, Option(help="Kept for good, so leave the person's name out.")] = "erasure request",
-    keep: Annotated[
-        list[str] | None, Option(metavar="PATH", help="Leave this field, such as amount. May be repeated.")
-    ] = None,
-    even_undelivered: Annotated[
-        bool, Option("--even-undelivered", help="Erase what the application has yet to get, too.")
-    ] = False,
+    keep: Annotated[Texts, Option(metavar="PATH", help="Leave this field, such as amount. May be repeated.")] = None,
+    even_undelivered: Annotated[bool, Option("--even-undelivered", help="Even what the application lacks.")] = False,
 ) -> None:
     """Remove every copy of some events' content. Their ids, hashes and a record of this stay."""
-    text = (person or containing or "").strip()
-    if (text or not event_ids) and len(text) < SHORTEST_TEXT:
-        raise BadParameter(f"give event ids, or --person or --containing with at least {SHORTEST_TEXT} characters.")
     deployment = where.connect(source)
     wanted = Wanted(tuple(event_ids or ()), source, containing and containing.strip(), person)
     plan = plan_erasure(deployment, wanted, reason, keep or (), even_undelivered=even_undelivered)
@@ -254,40 +241,16 @@ def audit(
 
     The log is searched for 16 days after each known step, and for the last 16. --since searches all of it from then.
     """
-    steps = audit_trail(where.connect(source), event_id, source, moment(since, zone_of(where, since)))
-    rows = [step._asdict() for step in steps]
-    if not as_json:
-        rows = [
-            step._asdict() | {"body_sha256": (step.body_sha256 or "")[:16] or None, "notes": step.notes}
-            for step in steps
-        ]
-    columns = ("at", "source", "outcome", "body_sha256", "verified_by", "notes")
-    listing(
-        rows,
-        columns,
-        as_json,
-        "Nothing with this id was found. For a rejection that was dealt with long ago, pass --since.",
-    )
+    steps = audit_trail(where.connect(source), event_id, source, typed_time(since, zone_of(where, since)))
+    rows = (one._asdict() | {"body_sha256": (one.body_sha256 or "-")[:16], "notes": one.notes} for one in steps)
+    nothing = "Nothing with this id was found. For a rejection that was dealt with long ago, pass --since."
+    listing(steps if as_json else rows, _AUDIT_COLUMNS, as_json, nothing)
     raise typer.Exit(not steps)
 
 
-EVERYDAY = (list_, show, tail, replay, skip, export_)
-RARE = (diff, amend, release, import_, erase)
+_EVERYDAY = {"list": list_, "show": show, "tail": tail, "replay": replay, "skip": skip, "export": export_}
+_RARE = {"diff": diff, "amend": amend, "release": release, "import": import_, "erase": erase}
 
-
-def _name(command: Callable[..., None]) -> str:
-    return command.__name__.removesuffix("_")
-
-
-class _Commands(TyperGroup):
-    def format_commands(self, _context: Any, formatter: Any) -> None:
-        for heading, commands in {"Every day": EVERYDAY, "Rarely": RARE}.items():
-            with formatter.section(heading):
-                formatter.write_dl(
-                    [(name, self.commands[name].get_short_help_str(100)) for name in map(_name, commands)]
-                )
-
-
-events = typer.Typer(cls=_Commands)
-for command in (*EVERYDAY, *RARE):
-    events.command(_name(command))(command)
+events = typer.Typer(cls=grouped({"Every day": _EVERYDAY, "Rarely": _RARE}))
+for name, command in (_EVERYDAY | _RARE).items():
+    events.command(name)(command)

@@ -1,7 +1,7 @@
 """The `events import` command."""
 
 import sys
-from collections import Counter, deque
+from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
@@ -9,20 +9,17 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from grant_webhook.cli.confirmation import carry_out
-from grant_webhook.cli.options import AsJson, Consent, Late, shared_options
+from grant_webhook.cli.options import AsJson, Consent, Late, Texts, shared_options
 from grant_webhook.cli.terminal import listing, say, table, with_progress
 from grant_webhook.importing.admit import plan_import
 from grant_webhook.importing.cells import DateOrder, DecimalMark
 from grant_webhook.importing.columns import ImportOptions, PlaceInDay
-from grant_webhook.importing.reconcile import Finding, Line, Reconciliation
+from grant_webhook.importing.reconcile import Line, Reconciliation, RowStatus
 from grant_webhook.operations.deployment import DeploymentOptions
-from grant_webhook.operations.words import plural
+from grant_webhook.words import plural
 
 _LINES_SHOWN = 50
-_NEED_A_LOOK = (Finding.INVALID, Finding.DIFFERS)
-
-
-Texts = list[str] | None
+_NEED_A_LOOK = (RowStatus.INVALID, RowStatus.DIFFERS)
 
 
 @shared_options
@@ -75,9 +72,8 @@ def import_(
     )
     deployment = where.connect(source)
     reconciliation = Reconciliation(deployment, source, file, options)
-    deque(with_progress(reconciliation.read_file(), "rows read"), maxlen=0)
-    deque(with_progress(reconciliation.read_held(), "held events read"), maxlen=0)
-    deque(with_progress(reconciliation.compare(), "compared"), maxlen=0)
+    reconciliation.read_file(with_progress)
+    reconciliation.compare(with_progress)
     if refusals := reconciliation.refusals():
         _show_faults(reconciliation, aside=True)
         for refusal in (*refusals, "Nothing was imported."):
@@ -93,26 +89,27 @@ def import_(
         carry_out(deployment, plan_import(reconciliation), consent)
         if left_out := previewed - len(reconciliation.effects):
             say(f"Left out {plural(left_out, 'row')}, for events that came after the preview: see --dry-run.")
-    if any(line.finding in _NEED_A_LOOK for line in reconciliation.findings.values()):
+    if any(line.finding in _NEED_A_LOOK for line in reconciliation.report.values()):
         raise Exit(1)
 
 
 def _show(lines: list[Line], *, is_whole: bool) -> None:
     """A short preview has the rows that need a look first."""
-    kinds, tally = (*_NEED_A_LOOK, Finding.SKIPPED, Finding.NEW), Counter(line.finding for line in lines)
+    kinds, tally = (*_NEED_A_LOOK, RowStatus.SKIPPED, RowStatus.NEW), Counter(line.finding for line in lines)
     wanted = lines if is_whole else [line for kind in kinds for line in lines if line.finding is kind]
     if wanted:
         table(wanted if is_whole else wanted[:_LINES_SHOWN], Line._fields)
     if not is_whole and len(wanted) > _LINES_SHOWN:
         say("... and more. --dry-run lists them all.")
-    say(", ".join(f"{tally[finding]:,} {finding}" for finding in Finding if tally[finding]) + ".")
-    if tally[Finding.NEW] and tally[Finding.NOT_IN_FILE] and not tally[Finding.HELD]:
+    say(", ".join(f"{tally[finding]:,} {finding}" for finding in RowStatus if tally[finding]) + ".")
+    if tally[RowStatus.NEW] and tally[RowStatus.NOT_IN_FILE] and not tally[RowStatus.STORED]:
         say("We hold events for those days, and no row agrees with any: check how rows match.")
 
 
 def _show_faults(reconciliation: Reconciliation, *, aside: bool) -> None:
     for fault, numbers in reconciliation.faults.items():
-        say(f"Row {numbers[0]}{f' and {len(numbers) - 1:,} more' * (len(numbers) > 1)}: {fault}", aside=aside)
+        more = f" and {len(numbers) - 1:,} more" if numbers[1:] else ""
+        say(f"Row {numbers[0]}{more}: {fault}", aside=aside)
 
 
 def _pairs(option: str, texts: Texts, *, from_right: bool = False) -> dict[str, str]:

@@ -9,17 +9,17 @@ import typer
 from typer import Argument, Option
 
 from grant_webhook.asgi import Receive, Scope, Send, WebhookApp
-from grant_webhook.aws.secrets import parse_keys
+from grant_webhook.aws.secrets import parse_secret
 from grant_webhook.aws.settings import secret_from_environment
 from grant_webhook.cli.options import SourcesFile, default_sources
 from grant_webhook.cli.terminal import say, table
-from grant_webhook.delivery.endpoint import NotReady, check_reach, endpoint_of
+from grant_webhook.delivery.endpoint import out_of_reach
 from grant_webhook.events.audit import Action
 from grant_webhook.gate.auth.keys import local_secret
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.lambdas import receive, wiring
 from grant_webhook.local.demo import DEMO_SOURCES, application, by_the_rule, play, replay
-from grant_webhook.local.emulator import Line
+from grant_webhook.local.emulator import AuditLine
 from grant_webhook.local.in_force import in_force
 from grant_webhook.local.pump import running_triggers
 from grant_webhook.local.stack import LocalStack, local_stack
@@ -73,7 +73,7 @@ def dev(
             copy.path, for_commands=for_commands, aws_port=aws_port, url=url, on_line=_print_decision
         ) as local:
             if own_secret:
-                local.stack.secrets.write("grant", parse_keys(own_secret, "variable"))
+                local.stack.secrets.write("grant", parse_secret(own_secret, "variable").keys)
 
             def follow_edits() -> None:
                 nonlocal local
@@ -119,16 +119,14 @@ def _introduce(local: LocalStack, url: str) -> None:
 
 
 def _how_it_is_called(local: LocalStack, destination: Destination) -> str:
-    try:
-        url, secret = (endpoint := endpoint_of(local.stack, destination)).url, endpoint.secret
-        check_reach(url, is_local=True)
-    except NotReady:
+    secret = local.stack.destination_secrets.read(destination.name)
+    if out_of_reach(url := destination.url or secret.url, is_local=True) or not secret.keys:
         return "not called, since it has no URL on this machine. See --forward-to."
     header = f", and {destination.secret_header}: {secret.header}" if destination.secret_header else ""
     return f"{url}, signed with {secret.keys[0].secret}{header}"
 
 
-def _print_decision(line: Line) -> None:
+def _print_decision(line: AuditLine) -> None:
     if line["outcome"] not in (Action.SWEPT, Action.MONITORED):
         words = [line.get("source"), line.get("event_id"), line.get("late") and "late"]
         words += [f"to {line['destination']}" if "destination" in line else None, line.get("detail")]
@@ -138,7 +136,7 @@ def _print_decision(line: Line) -> None:
 
 def invoke(event: Annotated[Path, Argument(exists=True, dir_okay=False)], sources: SourcesFile = None) -> None:
     """Do what `sam local invoke` does, without Docker: print the reply, then what reached each recipient."""
-    lines: list[Line] = []
+    lines: list[AuditLine] = []
     with local_stack(sources or default_sources(), on_line=lines.append, ReorderWindowSeconds=0) as local:
         try:
             reply = receive.handler(json.loads(event.read_bytes()), None)

@@ -2,13 +2,15 @@
 
 import sys
 import traceback
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from grant_webhook.release import VERSION
+from grant_webhook.build import VERSION
+from grant_webhook.words import harmless
 
 # Each command's module in this package, which has a function or a Typer group of its name, and its summary.
 EVERYDAY = {
@@ -40,27 +42,28 @@ RARE = {
 COMMANDS = EVERYDAY | SETTING_UP | RARE
 
 
-class _Commands(TyperGroup):
-    """Lists the commands under three headings. Typer's own panels would load Rich, which takes too long."""
+def grouped(headings: Mapping[str, Iterable[str]]) -> type[TyperGroup]:
+    """A group whose help lists its commands under headings. Typer's own panels load Rich, which takes too long."""
 
-    def format_commands(self, _context: Any, formatter: Any) -> None:
-        for heading, commands in {"Every day": EVERYDAY, "Setting up": SETTING_UP, "Rarely": RARE}.items():
-            with formatter.section(heading):
-                formatter.write_dl([(name, summary) for name, (_, summary) in commands.items()])
+    class Grouped(TyperGroup):
+        def format_commands(self, _context: Any, formatter: Any) -> None:
+            for heading, names in headings.items():
+                with formatter.section(heading):
+                    formatter.write_dl([(name, self.commands[name].get_short_help_str(100)) for name in names])
+
+    return Grouped
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    arguments, is_debugging = _without_debug(arguments)
+    arguments, is_debugging = _without_debug(sys.argv[1:] if arguments is None else arguments)
     called = arguments[0] if arguments else None
     try:
         _app(called)(arguments, prog_name="grant-webhook")
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:  # noqa: BLE001 - a user gets a sentence, and a traceback only on request
-        if is_debugging:
-            _print_error(traceback.format_exc())
-        _print_error(_sentence(error, called))
+        told = f"{traceback.format_exc() if is_debugging else ''}{_sentence(error, called)}"
+        typer.echo(harmless(told, but="\n"), err=True)
         sys.exit(getattr(error, "exit_code", 1))
 
 
@@ -82,7 +85,7 @@ def _sentence(error: Exception, called: str | None) -> str:
 
 def _app(called: str | None) -> typer.Typer:
     app = typer.Typer(
-        cls=_Commands,
+        cls=grouped({"Every day": EVERYDAY, "Setting up": SETTING_UP, "Rarely": RARE}),
         help="Receives webhooks from funders and grant portals.",
         epilog="Add --debug to any command to see the traceback of an error.",
         no_args_is_help=True,
@@ -92,14 +95,11 @@ def _app(called: str | None) -> typer.Typer:
     )
     app.callback()(_options)
     for name, (module, summary) in COMMANDS.items():
-        if name != called:
-            app.command(name)(lambda: None)
-        elif isinstance(
-            command := getattr(import_module(f"{__package__}.{module}"), name.replace("-", "_")), typer.Typer
-        ):
+        command = getattr(import_module(f"{__package__}.{module}"), name.replace("-", "_")) if name == called else None
+        if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, help=summary, no_args_is_help=True)
         else:
-            app.command(name)(command)
+            app.command(name, short_help=summary)(command or (lambda: None))
     return app
 
 
@@ -113,10 +113,3 @@ def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     pass
-
-
-def _print_error(text: str) -> None:
-    from grant_webhook.cli.terminal import harmless  # noqa: PLC0415
-
-    for line in text.splitlines():
-        typer.echo(harmless(line), err=True)

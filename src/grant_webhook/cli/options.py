@@ -10,14 +10,12 @@ from typing import Annotated, Any, NamedTuple
 from typer import Argument, Option
 
 from grant_webhook.cli.terminal import say
-from grant_webhook.dead_letters.listing import DeadLetterSelection
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import duration_seconds
 from grant_webhook.operations.deployment import DeploymentOptions
-from grant_webhook.operations.words import moment
-from grant_webhook.records.listing import Selection
-from grant_webhook.records.lookup import typed_letter_selection
+from grant_webhook.records.selection import DeadLetterSelection, Selection, typed_time
 
+Texts = list[str] | None
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 SourceName = Annotated[str | None, Option("--source", help="Only this source.")]
 SourcesFile = Annotated[
@@ -27,7 +25,7 @@ Since = Annotated[str | None, Option(metavar="WHEN", help="Arrived then or later
 Until = Annotated[str | None, Option(metavar="WHEN", help="Arrived before then. A date includes its day.")]
 Person = Annotated[str | None, Option(metavar="TEXT", help="Only what has this whole name or address.")]
 Containing = Annotated[str | None, Option(metavar="TEXT", help="Only what has this text, even inside a word.")]
-EventIds = Annotated[list[str] | None, Argument(help="Only these events.")]
+EventIds = Annotated[Texts, Argument(help="Only these events.")]
 Late = Annotated[bool, Option("--late", help="Deliver, flagged late, what would now be superseded.")]
 
 
@@ -87,12 +85,12 @@ def _letter_selection(
     since: Since = None,
     until: Until = None,
 ) -> DeadLetterSelection:
-    return typed_letter_selection(zone_of(where, since, until), source, reason, since, until)
+    return DeadLetterSelection.typed(zone_of(where, since, until), source, reason, since, until)
 
 
 def zone_of(where: DeploymentOptions, *dates: str | None) -> tzinfo:
     """Say which zone the typed dates are in. An age, such as 7d, needs none."""
-    if not any(moment(date) and not duration_seconds(date) for date in dates if date):
+    if not any(typed_time(date) and not duration_seconds(date) for date in dates if date):
         return UTC
     zone = where.connect().zone
     say(f"Dates are in {zone}.", aside=True)

@@ -8,14 +8,16 @@ from typer import BadParameter, Option
 from grant_webhook.cli.confirmation import carry_out
 from grant_webhook.cli.options import AsJson, Consent, EventIds, Late, SourceName, shared_options
 from grant_webhook.cli.terminal import listing
-from grant_webhook.delivery.skip import plan_skip
+from grant_webhook.delivery.control import plan_skip
 from grant_webhook.events.lifecycle import SENT
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.records.changes import changes_from_row, versions
-from grant_webhook.records.listing import Selection
+from grant_webhook.records.selection import Selection
 from grant_webhook.replay.amend import plan_amend
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
+
+_DIFF_COLUMNS = ("version", "received_at", "source", "field", "before", "after", "sent_as")
 
 
 @shared_options
@@ -68,14 +70,11 @@ def release(
     ] = False,
     source: SourceName = None,
 ) -> None:
-    """Free a resource whose events are all late, and send those that were held back."""
+    """Free a resource whose events are all late, and send them."""
     if restart == bool(mistake):
         raise BadParameter("say why it is stuck: with either --mistake or --restart.")
     deployment = where.connect(source)
     carry_out(deployment, plan_release(deployment, source, resource, mistake), consent)
-
-
-_COLUMNS = ("version", "received_at", "source", "field", "before", "after", "sent_as")
 
 
 @shared_options
@@ -94,7 +93,7 @@ def diff(event_id: str, where: DeploymentOptions, source: SourceName = None, as_
         for version, metadata, changes, sent_as in found
         for change in changes
     ]
-    listing(rows, _COLUMNS, as_json, "No delivery has come with this id and other content.")
+    listing(rows, _DIFF_COLUMNS, as_json, "No delivery has come with this id and other content.")
     raise typer.Exit(not rows)
 
 

@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from grant_webhook.aws.gateway import event_from_request
-from grant_webhook.cli.terminal import NamedRow, fields, say
+from grant_webhook.cli.terminal import say
 from grant_webhook.gate.auth.keys import local_secret
 from grant_webhook.gate.auth.verification import sign
 from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 
-_NO_REQUEST = "There is no request to show. It was erased or, for a failed event's dead letter, is with that event."
+_NO_REQUEST = "There is no request to show. It was erased, is missing from the archive, or is with a failed event."
 
 Raw = Annotated[bool, typer.Option("--raw", help="Write the body's exact bytes, and nothing else.")]
 AsEvent = Annotated[bool, typer.Option("--as-event", help="Write a Lambda event, signed with the local secret.")]
@@ -39,12 +39,6 @@ def write_json(document: bytes) -> None:
     """Write JSON with every character that a terminal could obey escaped."""
     text = document.decode()
     typer.echo("".join(one if one.isprintable() or one == "\n" else json.dumps(one)[1:-1] for one in text))
-
-
-def show(summary: NamedRow, envelope: Envelope | None) -> None:
-    fields(summary)
-    say()
-    print_request(envelope)
 
 
 def print_request(envelope: Envelope | None) -> None:

@@ -8,23 +8,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.cli.confirmation import carry_out
-from grant_webhook.cli.options import AsJson, Consent, shared_options
+from grant_webhook.cli.options import AsJson, Consent, Texts, shared_options
 from grant_webhook.cli.terminal import listing, say
-from grant_webhook.connecting.secrets import SecretState, generate_secret, plan_secret, secret_state
-from grant_webhook.delivery.secrets import (
-    DestinationSecretState,
-    destination_secret_state,
-    generate_key,
-    plan_header,
-    plan_key,
-    plan_url,
-)
+from grant_webhook.connecting.secrets import generate_secret, plan_secret, secret_state
+from grant_webhook.delivery.secrets import destination_secret_state, generate_key, plan_header, plan_key, plan_url
 from grant_webhook.delivery.status import find_destination
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.operations.errors import Failure, WrongCall
-from grant_webhook.operations.words import duration
+from grant_webhook.records.selection import duration
 
 secret = typer.Typer()
 
@@ -35,7 +28,7 @@ def _refuse(stray: list[str] | None) -> None:
         raise WrongCall("A secret is never an argument: type it when asked, or pipe it in.")
 
 
-Stray = Annotated[list[str] | None, Argument(hidden=True, metavar="", callback=_refuse)]
+Stray = Annotated[Texts, Argument(hidden=True, metavar="", callback=_refuse)]
 Generate = Annotated[bool, Option("--generate", help="Make one up, and print it once, to give to the other side.")]
 SourceArgument = Annotated[str | None, Argument(help="The source. Or give --destination.", show_default=False)]
 DestinationName = Annotated[str | None, Option("--destination", metavar="NAME", help="A destination, not a source.")]
@@ -89,16 +82,15 @@ def list_(where: DeploymentOptions, destination: DestinationName = None, as_json
     stack, catalog = deployment.stack, deployment.catalog
     sources = [] if destination else catalog.all.values()
     destinations = [find_destination(catalog, destination)] if destination else catalog.destinations.values()
-    states: list[SecretState | DestinationSecretState] = [
-        *in_parallel(lambda source: secret_state(stack, source), sources),
-        *in_parallel(lambda one: destination_secret_state(stack, one), destinations),
-    ]
-    owners = dict.fromkeys(["source"] * bool(sources) + ["destination"] * bool(destinations))
+    states = {
+        "source": list(in_parallel(lambda one: secret_state(stack, one), sources)),
+        "destination": list(in_parallel(lambda one: destination_secret_state(stack, one), destinations)),
+    }
+    owners = dict.fromkeys(kind for kind in states if states[kind])
     rows = (
-        owners
-        | state._asdict()
-        | ({} if as_json else {"keys": [" until ".join(filter(None, key)) for key in state.keys]})
-        for state in states
+        owners | {kind: owner, "state": state, "keys": keys if as_json else list(map(str, keys)), "detail": detail}
+        for kind in states
+        for owner, state, keys, detail in states[kind]
     )
     listing(rows, (*owners, "state", "keys", "detail"), as_json)
 

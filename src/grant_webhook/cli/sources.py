@@ -14,7 +14,7 @@ from typer import Argument, BadParameter, Option
 from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.settings import Settings, secret_from_environment
 from grant_webhook.cli.confirmation import agreed
-from grant_webhook.cli.options import AsJson, Consent, SourceName, SourcesFile, default_sources, shared_options
+from grant_webhook.cli.options import AsJson, Consent, SourceName, SourcesFile, Texts, default_sources, shared_options
 from grant_webhook.cli.secret import read_secret
 from grant_webhook.cli.terminal import listing, say
 from grant_webhook.connecting.captured import read_captured, sample
@@ -38,13 +38,12 @@ from grant_webhook.net.key_fetcher import KeyFetcher
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions, find_source
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import logging_as_operator
-from grant_webhook.operations.words import plural
 from grant_webhook.sources.catalog import Catalog
 from grant_webhook.sources.lock import check_lock, lock_path, update_lock
 from grant_webhook.sources.reader import about, preset_names
-from grant_webhook.sources.suggestions import choose_from
+from grant_webhook.words import choose_from, plural
 
-Headers = Annotated[list[str] | None, Option("--header", "-H", help="As `Name: value`. May be repeated.")]
+Headers = Annotated[Texts, Option("--header", "-H", help="As `Name: value`. May be repeated.")]
 _URL = "https://example.org/webhooks"  # For a scheme that signs one. `send` replaces it.
 _CONTENT_TYPES = {"json": "application/json", "xml": "text/xml", "form": "application/x-www-form-urlencoded"}
 

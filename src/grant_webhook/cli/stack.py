@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from grant_webhook.aws.stack import caller_identity
+from grant_webhook.aws.stack import account_of, caller_arn
 from grant_webhook.cli.confirmation import agreed
 from grant_webhook.cli.options import Consent, shared_options
 from grant_webhook.cli.terminal import fields, say, table
@@ -98,7 +98,7 @@ def restore(consent: Consent, where: DeploymentOptions) -> None:
     """Take the records of a deleted stack into a new one of its name, for `sam deploy` to complete."""
     stack, aws = where.locate()
     restoration = plan_restoration(aws, stack)
-    say(f"On account {caller_identity(aws).account}, region {aws.region}, stack {stack}:")
+    say(f"On account {account_of(caller_arn(aws))}, region {aws.region}, stack {stack}:")
     table(restoration.parts, Part._fields)
     if agreed(consent):
         say("Importing ...", aside=True)

@@ -17,7 +17,7 @@ from grant_webhook.cli.options import AsJson, Consent, shared_options
 from grant_webhook.cli.terminal import fields, listing, plain, say, table
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.operations.errors import Failure
-from grant_webhook.operations.words import plural
+from grant_webhook.words import plural
 
 _FIGURES = ("pending", "on_events_queue", "abandoned", "unknown_source_calls_this_week")
 _BY_TYPE = ("ignored_this_week", "sent_nowhere_this_week", "late_this_week", "future_dated_this_week")
@@ -120,15 +120,5 @@ def _print_problems(found: Iterable[Problem], where: DeploymentOptions) -> None:
     for problem in found:
         say()
         say(f"{problem.id}, since {problem.since:%Y-%m-%d %H:%M} UTC" if problem.since else problem.id)
-        say(f"  {problem.sentence}")
-        labelled = {"Events": problem.event_ids, "Resources": problem.resources, "Dead letters": problem.dead_letters}
-        for label, names in labelled.items():
-            if names:
-                more = f" and more (`problems show {problem.id}`)" if names[_NAMES_SHOWN:] else ""
-                say(f"  {label}: {', '.join(names[:_NAMES_SHOWN])}{more}")
-        if problem.expires_at:
-            say(f"  The first is deleted after {problem.expires_at:%Y-%m-%d}.")
-        for when, commands in problem.remedies:
-            say(f"  {when}, run:" if when else "  Run:")
-            for command in commands:
-                say(f"    {where.aim(command)}")
+        for line in problem.lines(where.aim, _NAMES_SHOWN):
+            say(f"  {line}")

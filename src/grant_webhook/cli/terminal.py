@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import typer
 
 from grant_webhook.gate.times import iso
+from grant_webhook.words import harmless
 
 
 class NamedRow(Protocol):
@@ -23,11 +24,6 @@ T = TypeVar("T")
 Row = Mapping[str, Any] | NamedRow
 
 _ROWS_MEASURED = 200  # The first rows set the columns' widths, so that the rest can stream.
-
-
-def harmless(text: str) -> str:
-    """Escape the characters that a terminal could obey."""
-    return text if text.isprintable() else "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
 
 
 def say(text: str = "", *, aside: bool = False) -> None:

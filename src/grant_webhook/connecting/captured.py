@@ -5,6 +5,7 @@ import re
 from codecs import BOM_UTF8
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from json import JSONDecodeError
 
 from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.gateway import request_from_event
@@ -27,15 +28,7 @@ def read_captured(saved: bytes, now: datetime) -> Request | Envelope | DeadLette
         if "reason" in document and document["request"]:
             return DeadLetter.from_json(document)
         return Envelope.from_json(document) if "request" in document else request_from_event(document)
-    except (
-        KeyError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-        json.JSONDecodeError,
-        UnicodeDecodeError,
-    ):
+    except (KeyError, TypeError, AttributeError, OverflowError, RecursionError, JSONDecodeError, UnicodeError):
         raise ValueError("the file is not a Lambda event, a dead letter or raw HTTP in UTF-8") from None
 
 

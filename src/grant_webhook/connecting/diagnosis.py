@@ -87,11 +87,8 @@ def diagnose(
     if stored and not original and lacks_proof(source.auth, stored):
         then = f" On arrival it was verified, by key {stored.verified_by}." if stored.verified_by else ""
         return [Mistake(f"Part of it was removed before it was kept, so it cannot be verified again.{then}")]
-    return [
-        Mistake(
-            f"No usual mistake explains it: {failure.detail}. The secret may be another one, or the request forged."
-        )
-    ]
+    cause = f"No usual mistake explains it: {failure.detail}. The secret may be another one, or the request forged."
+    return [Mistake(cause)]
 
 
 def lacks_proof(auth: Auth, stored: Envelope) -> bool:
@@ -119,23 +116,19 @@ def _guesses(attempt: _Attempt, retired: Sequence[Key]) -> Iterator[_Guess]:
 
 
 def _in_the_secret() -> Iterator[_Guess]:
-    def respelled(cause: str, spell: Callable[[str], str]) -> _Guess:
-        return _Guess(
-            Mistake(cause),
-            lambda attempt: attempt._replace(keys=[key._replace(secret=spell(key.secret)) for key in attempt.keys]),
-        )
+    def respelled(spell: Callable[[str], str], attempt: _Attempt) -> _Attempt:
+        return attempt._replace(keys=[key._replace(secret=spell(key.secret)) for key in attempt.keys])
 
     for form in ("{}\n", "{}\r\n", "{} ", " {}"):
-        yield respelled("The sender's copy of the secret has white space at an end: paste it there again.", form.format)
-    yield respelled(
-        "Our copy of the secret has white space inside it: set it again.", lambda secret: "".join(secret.split())
-    )
-    yield respelled(
-        "Our copy of the secret has quotes around it: set it again.", lambda secret: secret.strip("\"'\u201c\u201d")
-    )
-    yield respelled(
-        "Our copy of the secret starts with `v1,`: set it again.", lambda secret: secret.removeprefix("v1,")
-    )
+        cause = "The sender's copy of the secret has white space at an end: paste it there again."
+        yield _Guess(Mistake(cause), partial(respelled, form.format))
+    ours: dict[str, Callable[[str], str]] = {
+        "has white space inside it": lambda secret: "".join(secret.split()),
+        "has quotes around it": lambda secret: secret.strip("\"'\u201c\u201d"),
+        "starts with `v1,`": lambda secret: secret.removeprefix("v1,"),
+    }
+    for flaw, spell in ours.items():
+        yield _Guess(Mistake(f"Our copy of the secret {flaw}: set it again."), partial(respelled, spell))
 
 
 def _in_the_header(auth: Auth, request: Request) -> Iterator[_Guess]:
@@ -161,7 +154,7 @@ def _in_the_scheme(source: Source) -> Iterator[_Guess]:
         others = set(get_args(Auth.__annotations__[name])) - {getattr(source.auth, name)}
         yield from (_setting(cause.format(value), **{name: value}) for value in sorted(others))
     key_prefix = "" if source.auth.key_prefix else "whsec_"
-    yield _setting(f"`whsec_` is {'not ' * bool(key_prefix)}part of the key.", key_prefix=key_prefix)
+    yield _setting(f"`whsec_` is {'not ' if key_prefix else ''}part of the key.", key_prefix=key_prefix)
     for template in _TEMPLATES:
         if template != source.auth.signs and (source.timestamp.header or "{timestamp}" not in template):
             yield _setting(f"The sender signs {template}.", signs=template)

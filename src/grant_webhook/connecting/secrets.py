@@ -5,9 +5,9 @@ import secrets
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
-from grant_webhook.aws.connection import AwsError
+from grant_webhook.aws.connection import passing_over
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events import audit
 from grant_webhook.gate.auth.keys import Key, UnusableSecret, live, tidy
@@ -17,19 +17,27 @@ from grant_webhook.gate.times import iso
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step
 
-Readiness = Literal["set", "rotating", "not set", "unusable", "no access"]
-
 
 class LiveKey(NamedTuple):
     id: str
     valid_until: str | None
 
+    def __str__(self) -> str:
+        return f"{self.id} until {self.valid_until}" if self.valid_until else self.id
+
 
 class SecretState(NamedTuple):
-    source: str
-    state: Readiness
+    owner: str  # A source, or a destination.
+    state: Literal["set", "rotating", "not set", "unusable", "no access"]
     keys: list[LiveKey]
     detail: str | None = None
+
+    @classmethod
+    def of(cls, owner: str, keys: Sequence[Key], trouble: str | None, *, never_set: bool) -> Self:
+        listed = [LiveKey(key.id, _until(key)) for key in keys]
+        if trouble:
+            return cls(owner, "not set" if never_set else "unusable", listed, trouble)
+        return cls(owner, "rotating" if len(keys) > 1 else "set", listed)
 
 
 def generate_secret(source: Source) -> str:
@@ -95,25 +103,13 @@ def replace_key(
 
 
 def secret_state(stack: Stack, source: Source) -> SecretState:
-    try:
+    with passing_over("AccessDeniedException"):
         keyring = stack.secrets.read(source.name)
-    except AwsError as error:
-        if error.code != "AccessDeniedException":
-            raise
-        return SecretState(source.name, "no access", [])
-    keys = live(keyring.keys, stack.now())
-    troubles = (_trouble(source.auth, key.secret) for key in keys)
-    detail = keyring.trouble or next(filter(None, troubles), None if keys else "every secret has expired")
-    return SecretState(
-        source.name,
-        "not set" if keyring.never_set else "unusable" if detail else "rotating" if len(keys) > 1 else "set",
-        live_keys(stack, keys),
-        detail,
-    )
-
-
-def live_keys(stack: Stack, keys: Sequence[Key]) -> list[LiveKey]:
-    return [LiveKey(key.id, _until(key)) for key in live(keys, stack.now())]
+        keys = live(keyring.keys, stack.now())
+        troubles = (_trouble(source.auth, key.secret) for key in keys)
+        trouble = keyring.trouble or next(filter(None, troubles), None if keys else "every secret has expired")
+        return SecretState.of(source.name, keys, trouble, never_set=keyring.never_set)
+    return SecretState(source.name, "no access", [])
 
 
 def _trouble(form: Auth, secret: str) -> str | None:

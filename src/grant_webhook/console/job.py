@@ -5,7 +5,7 @@ depend on anybody staying to see it.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from threading import Lock, Thread
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class JobProgress(NamedTuple):
 
     place: str
     summary: str
-    planned: list[Step]
+    planned: Sequence[Step]
     stage: Stage = Stage.PREVIEW
     revision: int = 0  # How often the preview has been replaced, because things had changed.
     repeats: int = 0  # How many of its steps concern what another job acted on after the first preview.
@@ -103,7 +103,7 @@ class Job:
             self._progress = _preview(deployment, plan)._replace(revision=shown.revision + 1, repeats=repeats)
             return
 
-        def run() -> Iterator[Step]:
+        def run() -> Iterable[Step]:
             self._progress = shown._replace(has_begun=True)
             return plan.run()
 

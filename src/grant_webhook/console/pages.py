@@ -16,25 +16,23 @@ from starlette.responses import FileResponse, Response
 
 from grant_webhook.attention.problems import problem_with_findings
 from grant_webhook.attention.status import status_and_activity
-from grant_webhook.aws.connection import AwsError
+from grant_webhook.aws.connection import AwsError, in_parallel
 from grant_webhook.aws.dead_letters import REASONS
-from grant_webhook.aws.parallel import in_parallel
 from grant_webhook.console import chart
 from grant_webhook.console.actions import ACTIONS, as_action
 from grant_webhook.console.rendering import TEMPLATES
 from grant_webhook.console.visit import Visit
 from grant_webhook.dead_letters.index import letter_page
-from grant_webhook.dead_letters.listing import ClaimedLetter, get_letter
+from grant_webhook.dead_letters.listing import ClaimedLetter, get_letter, letters_of
 from grant_webhook.delivery.status import delivery_states
 from grant_webhook.gate.request import Envelope
 from grant_webhook.importing.matching import fields_of
 from grant_webhook.operations.errors import Failure, NotFound, WrongCall, is_timeout
 from grant_webhook.records.audit_trail import audit_trail
-from grant_webhook.records.detail import event_detail, get_arrival
+from grant_webhook.records.detail import event_detail, get_arrival, look_up
 from grant_webhook.records.export import export_events
-from grant_webhook.records.listing import LISTED, EventSummary, event_page, find, payload_of
-from grant_webhook.records.lookup import letters_of
-from grant_webhook.records.lookup import search as look_up
+from grant_webhook.records.listing import EventSummary, event_page, find, payload_if_kept
+from grant_webhook.records.selection import LISTED
 from grant_webhook.records.timeline import timeline as read_timeline
 from grant_webhook.sources.reader import SourcesError
 
@@ -104,7 +102,7 @@ def timeline(visit: Visit) -> Response:
     if story.current is None:
         return visit.page("timeline", timeline=story)
     deliveries = delivery_states(visit.deployment, [story.current])[story.current.key]
-    payload = payload_of(visit.deployment.stack, story.current)
+    payload = payload_if_kept(visit.deployment.stack, story.current)
     return visit.page("timeline", timeline=story, payload=payload, deliveries=deliveries)
 
 
@@ -156,7 +154,7 @@ def export(visit: Visit) -> Response:
     """Say what an export would hold, and offer the fields of its newest events as columns."""
     stack, selection = visit.deployment.stack, visit.asked.events(visit.deployment.zone)
     newest = find(stack, selection, newest_first=True, limit=_EVENTS_SAMPLED)
-    payloads = filter(None, in_parallel(partial(payload_of, stack), newest))
+    payloads = filter(None, in_parallel(partial(payload_if_kept, stack), newest))
     fields = dict.fromkeys(path for payload in payloads for path in islice(fields_of(payload), _FIELDS_OFFERED))
     return visit.page("export", fields=sorted(islice(fields, _FIELDS_OFFERED)))
 
@@ -172,7 +170,7 @@ def export_zip(visit: Visit) -> Response:
     except BaseException:
         scratch.cleanup()
         raise
-    name = f"{folder.name}{'-FAILED-CHECK' if report.findings else ''}.zip"
+    name = f"{folder.name}{'-FAILED-CHECK' if report.discrepancies else ''}.zip"
     return FileResponse(archive, filename=name, background=BackgroundTask(scratch.cleanup))
 
 

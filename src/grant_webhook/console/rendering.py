@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader
 
 from grant_webhook.gate.times import from_iso
 from grant_webhook.operations.plan import Effect, Step
-from grant_webhook.operations.words import plural
+from grant_webhook.words import harmless, plural
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -38,8 +38,7 @@ def _visible(value: object) -> object:
     """
     if type(value) is not str or value.isprintable():
         return "" if value is None else value
-    lines = value.replace("\r\n", "\n")
-    return lines.translate({ord(one): ascii(one)[1:-1] for one in set(lines) - {"\n", "\t"} if not one.isprintable()})
+    return harmless(value.replace("\r\n", "\n"), but="\n\t")
 
 
 def _short(text: str, length: int = 40) -> str:

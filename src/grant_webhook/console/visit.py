@@ -11,12 +11,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.stack import Stack, stack_outputs
 from grant_webhook.console.rendering import link, render
-from grant_webhook.dead_letters.listing import DeadLetterSelection
 from grant_webhook.events.lifecycle import State
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import DEV_IS_DOWN, WrongCall, explain, is_unreachable
-from grant_webhook.records.listing import LISTED, Selection
-from grant_webhook.records.lookup import typed_letter_selection
+from grant_webhook.records.selection import LISTED, DeadLetterSelection, Selection
 
 _TYPED = ("person", "containing", "since", "until", "occurred_since", "occurred_until")
 
@@ -81,7 +79,7 @@ class Query(dict[str, str]):
 
     def letters(self, zone: tzinfo) -> DeadLetterSelection:
         dates = self.typed("since"), self.typed("until")
-        return typed_letter_selection(zone, self.get("source"), self.get("reason"), *dates)._replace(ids=self._ids)
+        return DeadLetterSelection.typed(zone, self.get("source"), self.get("reason"), *dates)._replace(ids=self._ids)
 
     @property
     def _ids(self) -> tuple[str, ...]:

@@ -7,26 +7,25 @@ whose record is missing, or was made from other bytes or by other rules, is read
 import heapq
 import re
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from hashlib import sha256
 from itertools import accumulate, groupby
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
 from grant_webhook.aws.monitor_records import IndexedLetter, MonitorRecords
-from grant_webhook.aws.parallel import in_chunks, in_parallel
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.listing import Claim, DeadLetterSelection, claims_of
+from grant_webhook.dead_letters.listing import ClaimedIds, Naming, claims_of, how_it_names, quotable
 from grant_webhook.events.event import digest
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import sortable
 from grant_webhook.gate.verdict import Rejected, judge_again
 from grant_webhook.operations.deployment import Deployment
+from grant_webhook.records.selection import DeadLetterSelection
 
 # Anyone can cause a dead letter, so these keep its record small.
 _MAX_TERMS = 1200
 _MAX_CLAIM_CHARACTERS = 2000
-_QUOTED_BYTES = 16 * 1024
 
 _CHUNK_LETTERS = 1000
 
@@ -37,19 +36,16 @@ class Entry(NamedTuple):
     is_stored: bool  # False if the record was made just now.
 
 
-class ClaimingLetter(NamedTuple):
-    letter: DeadLetter
-    claims: Literal["event", "resource", "quoted"]
-
-
 class LetterPage(NamedTuple):
     letters: list[DeadLetter]
     next_cursor: str | None
     total: int
 
 
-def letters_claiming(deployment: Deployment, text: str, source: str | None = None) -> Iterator[ClaimingLetter]:
-    """The dead letters that claim this event's id or this resource. A body that names no event may still quote it."""
+def letters_claiming(
+    deployment: Deployment, text: str, source: str | None = None
+) -> Iterator[tuple[DeadLetter, Naming]]:
+    """The dead letters that claim this event's id or this resource. Each comes with how it does so."""
     described, whole, words = deployment.described, _term(text), list(map(_term, _words(text)))
 
     def may_match(terms: str | None) -> bool:
@@ -58,11 +54,8 @@ def letters_claiming(deployment: Deployment, text: str, source: str | None = Non
     found = entries(deployment, source)
     candidates = (one.record.listed for one in found if one.is_present and may_match(one.record.terms))
     for _, letter in deployment.stack.dead_letters.read(candidates):
-        claims = dict(claims_of(letter, described.get(letter.source)))
-        if text in claims or text in claims.values():
-            yield ClaimingLetter(letter, "event" if text in claims else "resource")
-        elif words and not claims and re.search(rf"(?<![\w-]){re.escape(text)}(?![\w-])", _quotable(letter)):
-            yield ClaimingLetter(letter, "quoted")
+        if naming := how_it_names(letter, described.get(letter.source), text):
+            yield letter, naming
 
 
 def letter_page(
@@ -74,7 +67,7 @@ def letter_page(
     def remaining() -> Iterator[tuple[str, ListedLetter]]:
         nonlocal total
         for record, is_present, _ in entries(deployment, selection.source):
-            if is_present and _is_selected(selection, record.listed, record.received_at):
+            if is_present and selection.describes(record.listed, record.received_at):
                 total += 1
                 place = f"{sortable(record.received_at)}_{record.listed.id}"
                 if not cursor or place < cursor:
@@ -97,7 +90,7 @@ def entries(deployment: Deployment, source: str | None = None) -> Iterator[Entry
         letter = stack.dead_letters.get(listed.key)
         return Entry(_record_of(listed, letter, described), is_present=True, is_stored=False) if letter else None
 
-    for chunk in in_chunks(_side_by_side(stack, source), _CHUNK_LETTERS):
+    for chunk in in_chunks(_with_records(stack, source), _CHUNK_LETTERS):
         unread = []
         for listed, record in chunk:
             if record and (listed is None or is_current(listed, record)):
@@ -107,30 +100,28 @@ def entries(deployment: Deployment, source: str | None = None) -> Iterator[Entry
         yield from filter(None, in_parallel(read, unread, lambda one: one.size))
 
 
-def with_claims(record: IndexedLetter, claims: list[Claim]) -> IndexedLetter:
+def with_claims(record: IndexedLetter, claims: list[ClaimedIds]) -> IndexedLetter:
     """Keep as many of the claims as fit."""
     lengths = accumulate(len(event_id) + len(resource or "") + 8 for event_id, resource in claims)
     count = sum(length <= _MAX_CLAIM_CHARACTERS for length in lengths)
     return record._replace(claims=tuple(claims[:count]), has_more_claims=count < len(claims))
 
 
-def _side_by_side(stack: Stack, source: str | None) -> Iterator[tuple[ListedLetter | None, IndexedLetter | None]]:
+def _with_records(stack: Stack, source: str | None) -> Iterator[tuple[ListedLetter | None, IndexedLetter | None]]:
+    """Pair each dead letter with its record. Either may be missing. Both stores list in the order of the keys."""
     index = MonitorRecords(stack).letters
     prefixes = [f"authentic/{source}/", f"unverified/{source}/"] if source else [""]
     records = (record for prefix in prefixes for record in index.all(prefix))
     streams: list[Iterator[ListedLetter | IndexedLetter]] = [stack.dead_letters.listing(source), records]
     for _, same_key in groupby(heapq.merge(*streams, key=lambda one: one.key), lambda one: one.key):
-        pair = list(same_key)
-        yield (
-            pair[0] if isinstance(pair[0], ListedLetter) else None,
-            pair[-1] if isinstance(pair[-1], IndexedLetter) else None,
-        )
+        first, last = (pair := list(same_key))[0], pair[-1]
+        yield first if isinstance(first, ListedLetter) else None, last if isinstance(last, IndexedLetter) else None
 
 
 def _record_of(listed: ListedLetter, letter: DeadLetter, described: Mapping[str, Source]) -> IndexedLetter:
     source = described.get(letter.source)
     claims = claims_of(letter, source)
-    terms = {name for claim in claims for name in claim if name} or _words(_quotable(letter))
+    terms = {name for claim in claims for name in claim if name} or _words(quotable(letter))
     record = IndexedLetter(
         listed=listed,
         rules=_rules(source) if source else "",
@@ -155,22 +146,8 @@ def _has_credential(letter: DeadLetter, source: Source | None) -> bool:
     return isinstance(verdict, Rejected) and verdict.has_credential
 
 
-def _is_selected(selection: DeadLetterSelection, listed: ListedLetter, arrival: datetime) -> bool:
-    return (
-        (not selection.ids or listed.id in selection.ids)
-        and selection.reason in (None, listed.reason)
-        and (selection.since is None or selection.since <= arrival)
-        and (selection.until is None or arrival < selection.until)
-    )
-
-
 def _rules(source: Source) -> str:
     return digest(repr((source.auth, source.body, source.event)))[:8]
-
-
-def _quotable(letter: DeadLetter) -> str:
-    body = letter.envelope.request.body if letter.envelope else b""
-    return body[: None if letter.authentic else _QUOTED_BYTES].decode(errors="replace")
 
 
 def _words(text: str) -> set[str]:

@@ -56,17 +56,14 @@ def store(stack: Stack, letter: DeadLetter) -> bool:
     except AwsError as error:
         _record(Action.NOT_KEPT, letter, error, _copy_to_queue(stack, letter, None))  # The queue may yet take it.
         raise
-    _record(
-        Action.DEAD_LETTERED,
-        letter,
-        _copy_to_queue(stack, letter, stack.dead_letters.address(letter)) if is_new else None,
-    )
+    not_queued = _copy_to_queue(stack, letter, stack.dead_letters.address(letter)) if is_new else None
+    _record(Action.DEAD_LETTERED, letter, not_queued)
     return is_new
 
 
 def _keep_authentic(stack: Stack, source: Source, letter: DeadLetter, envelope: Envelope) -> None:
     try:
-        kept = stack.archive.put_request(source, envelope).kept
+        kept, _ = stack.archive.put_request(source, envelope)
     except AwsError as error:
         audit.record(Action.NOT_ARCHIVED, source.name, letter.event_id, envelope, detail=str(error))
         store(stack, letter)  # In case the sender does not retry.
@@ -90,12 +87,11 @@ def _keep_stale(stack: Stack, source: Source, rejected: Rejected, envelope: Enve
     except AwsError:
         store(stack, letter)  # In case the sender does not retry.
         raise
+    states = {event.state for event in stored.values()}
     if not keys or len(stored) < len(keys):
         event_id = next((key.event_id for key in sorted(keys) if key not in stored), rejected.event_id)
         _keep_authentic(stack, source, letter._replace(event_id=event_id), signed)
-    elif any(one.id_is_content for one in rejected.events) and all(
-        one.state is not State.ERASED for one in stored.values()
-    ):
+    elif any(one.id_is_content for one in rejected.events) and State.ERASED not in states:
         # The same content may be a state that has returned, and only an operator can tell.
         _keep_unverified(stack, rejected, envelope)
 
@@ -127,9 +123,9 @@ def _keep_unverified(stack: Stack, rejected: Rejected, envelope: Envelope) -> No
 def _report_spent(stack: Stack, budget: Budget, envelope: Envelope) -> None:
     problem = "BUDGET_SPENT" if budget.has_credential else None
     audit.record(Action.NOT_KEPT, budget.source, None, envelope, detail="this hour's budget is spent", problem=problem)
-    if budget.has_credential and not stack.budgets.is_reported(budget):
+    if budget.has_credential and budget not in stack.budgets.reported:
         stack.notices.add(Notice(NoticeKind.NOT_KEPT, budget.source, stack.now(), detail=budget.hour))
-        stack.budgets.mark_reported(budget)
+        stack.budgets.reported.add(budget)
 
 
 def _copy_to_queue(stack: Stack, letter: DeadLetter, address: str | None) -> AwsError | None:

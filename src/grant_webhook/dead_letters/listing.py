@@ -1,8 +1,8 @@
 """Finds dead letters, and removes one."""
 
+import re
 from collections.abc import Iterator
-from datetime import datetime
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
 from grant_webhook.aws.stack import Stack
@@ -10,19 +10,16 @@ from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.gate.mapping.claims import claims_in
 from grant_webhook.gate.source import Source
-from grant_webhook.gate.times import iso
+from grant_webhook.gate.times import EPOCH, iso
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import NotFound
+from grant_webhook.records.search import Match
+from grant_webhook.records.selection import DeadLetterSelection, Selection
 
-Claim = tuple[str, str | None]  # An event's id, and its resource's.
+_QUOTED_BYTES = 16 * 1024  # Of a body that anyone could have sent.
 
-
-class DeadLetterSelection(NamedTuple):
-    ids: tuple[str, ...] = ()
-    source: str | None = None
-    reason: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None  # Not included.
+Naming = Literal["event", "resource", "quoted"]
+ClaimedIds = tuple[str, str | None]  # An event's id, and its resource's.
 
 
 class DeadLetterSummary(NamedTuple):
@@ -40,23 +37,17 @@ class DeadLetterSummary(NamedTuple):
         return cls._make(known[name] for name in cls._fields)
 
 
-def find_letters(
-    stack: Stack, selection: DeadLetterSelection, limit: int | None = None
-) -> Iterator[tuple[ListedLetter, DeadLetter]]:
-    """Read dead letters in the order in which they were stored. With a limit, read only the newest."""
-    ids, source, reason, since, until = selection
+def find_letters(stack: Stack, selection: DeadLetterSelection) -> Iterator[tuple[ListedLetter, DeadLetter]]:
+    """Read dead letters in the order in which they were stored."""
+    ids, source, reason, since, _ = selection
     # A dead letter is stored after its request arrives, so the listing can rule some out unread.
-    listed = [
-        one
-        for one in stack.dead_letters.listing(source, reason)
-        if (not ids or one.id in ids) and (since is None or one.stored_at >= since.replace(microsecond=0))
-    ]
+    stored_since = since.replace(microsecond=0) if since else EPOCH
+    named = (one for one in stack.dead_letters.listing(source, reason) if not ids or one.id in ids)
+    listed = sorted((one for one in named if one.stored_at >= stored_since), key=lambda one: one.stored_at)
     if missing := set(ids) - {one.id for one in listed}:
         raise NotFound(f"There is no dead letter {min(missing)}. It may have been replayed or discarded.")
-    listed.sort(key=lambda one: one.stored_at)
-    for one, letter in stack.dead_letters.read(listed[-(limit or 0) :]):
-        if (since is None or since <= letter.received_at) and (until is None or letter.received_at < until):
-            yield one, letter
+    read = stack.dead_letters.read(listed)
+    return ((one, letter) for one, letter in read if selection.describes(one, letter.received_at))
 
 
 def get_letter(stack: Stack, letter_id: str) -> DeadLetter:
@@ -65,7 +56,7 @@ def get_letter(stack: Stack, letter_id: str) -> DeadLetter:
     raise NotFound(f"The dead letter {letter_id} has just been replayed or discarded.")
 
 
-def claims_of(letter: DeadLetter, source: Source | None) -> list[Claim]:
+def claims_of(letter: DeadLetter, source: Source | None) -> list[ClaimedIds]:
     """The events that a dead letter says it holds. Unless it is authentic, anyone could have sent them."""
     claimed = claims_in(source, letter.envelope.request) if source and letter.envelope else []
     own = {letter.event_id: None} if letter.event_id else {}
@@ -90,3 +81,30 @@ def remove_letter(deployment: Deployment, letter: DeadLetter, action: Action) ->
     for event_id in claimed or [None]:
         audit.record(action, letter.source, event_id, letter.envelope, **known)
     deployment.stack.dead_letters.remove(letter)
+
+
+def letters_of(deployment: Deployment, selection: Selection) -> Iterator[tuple[DeadLetter, Match | None]]:
+    """The dead letters whose events may belong to a selection. A rejected event has no type or time of its own."""
+    sought, names = selection.sought, [*selection.event_ids, *filter(None, [selection.resource])]
+    arrived = selection.since or selection.occurred_since, selection.until
+    for _, letter in find_letters(deployment.stack, DeadLetterSelection((), selection.source, None, *arrived)):
+        if not (envelope := letter.envelope):  # It stands for an event, which is listed itself.
+            continue
+        source = deployment.described.get(letter.source)
+        claims = claims_in(source, envelope.request) if source and sought else []
+        match = sought and sought.in_request(envelope, claims)
+        if (match or not sought) and (not names or any(how_it_names(letter, source, name) for name in names)):
+            yield letter, match
+
+
+def how_it_names(letter: DeadLetter, source: Source | None, name: str) -> Naming | None:
+    """A body from which no event can be read may still quote the name."""
+    if claims := dict(claims_of(letter, source)):
+        return "event" if name in claims else "resource" if name in claims.values() else None
+    is_quoted = re.search(r"\w", name) and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", quotable(letter))
+    return "quoted" if is_quoted else None
+
+
+def quotable(letter: DeadLetter) -> str:
+    body = letter.envelope.request.body if letter.envelope else b""
+    return body[: None if letter.authentic else _QUOTED_BYTES].decode(errors="replace")

@@ -1,27 +1,27 @@
 """Judges dead letters again, by today's secrets and sources.toml, in order to admit or to discard them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
 from grant_webhook.connecting.diagnosis import lacks_proof
 from grant_webhook.dead_letters.keep import keep
-from grant_webhook.dead_letters.listing import DeadLetterSelection, find_letters, remove_letter
+from grant_webhook.dead_letters.listing import find_letters, remove_letter
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Origin
 from grant_webhook.events.lifecycle import State
-from grant_webhook.gate.auth.keys import Key
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Handshake, Passed, Rejected, Verdict, judge_again
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
-from grant_webhook.operations.words import plural
+from grant_webhook.records.selection import DeadLetterSelection
 from grant_webhook.replay.events import requeue
-from grant_webhook.replay.readmit import lowest_position, readmit, rejection_in, source_for_replay
-from grant_webhook.replay.rehearsal import Rehearsal
+from grant_webhook.replay.readmit import Readmission, lowest_position, rejection_in, source_for_replay
+from grant_webhook.words import plural
 
+_UNCHECKED = "it must be checked first: pass a sources.toml that has its source, with --sources"
 _BEYOND_PROOF = "part of it was removed, so no secret can verify it. Ask for a resend, or use `events import`"
 
 
@@ -33,13 +33,13 @@ def plan_letter_replay(
     places = {listed: replay.place(letter) for listed, letter in find_letters(stack, selection)}
     in_order: list[ListedLetter] = sorted(places, key=places.__getitem__)
 
-    def steps(act: Callable[[DeadLetter, Rehearsal], Iterator[Step]]) -> Iterator[Step]:
-        rehearsal = Rehearsal(stack)
+    def steps(*, is_real: bool) -> Iterator[Step]:
+        readmission = Readmission(stack, is_real=is_real)
         for _, letter in stack.dead_letters.read(in_order):
-            yield from (step._replace(dead_letter=letter.id) for step in act(letter, rehearsal))
+            yield from (step._replace(dead_letter=letter.id) for step in replay.steps(letter, readmission))
 
     text = f"Judge {plural(len(in_order), 'dead letter')} again."
-    return Plan("dead-letters replay", text, list(steps(replay.preview)), lambda: steps(replay.run))
+    return Plan("dead-letters replay", text, list(steps(is_real=False)), lambda: steps(is_real=True))
 
 
 def plan_discard(deployment: Deployment, selection: DeadLetterSelection) -> Plan:
@@ -67,49 +67,43 @@ class _Replay:
         self._deployment, self._stack = deployment, deployment.stack
         self._window = None if allow_stale else self._stack.settings.replay_window_seconds
         self._late = late
-        self._keys = cache(self._read_keys)
+        self._keys = cache(lambda source: self._stack.secrets.read(source).keys)
 
     def place(self, letter: DeadLetter) -> tuple[object, ...]:
         judged = self._judge(letter)
         return letter.source, lowest_position(*judged) if judged else "", letter.received_at
 
-    def preview(self, letter: DeadLetter, rehearsal: Rehearsal) -> Iterator[Step]:
-        judged = self._judge(letter)
-        if judged and isinstance(passed := judged[1], Passed):
-            yield from rehearsal.steps(judged[0], passed, Origin.DEAD_LETTER)
-        yield from self._remainder(letter, judged)
-
-    def run(self, letter: DeadLetter, rehearsal: Rehearsal) -> Iterator[Step]:
-        judged = self._judge(letter)
-        if letter.envelope is None and not self._retry(letter):
-            yield Step(Effect.CHANGED, letter.source, event_id=letter.event_id)
-            return
-        steps = list(self._remainder(letter, judged))
-        if judged and isinstance(passed := judged[1], Passed):
-            steps[:0] = readmit(self._stack, judged[0], passed, Origin.DEAD_LETTER, rehearsal)
-        if judged and (rejection := rejection_in(judged[1])):
-            self._refile(judged[0], letter, rejection)
-        elif judged or letter.envelope is None:
+    def steps(self, letter: DeadLetter, readmission: Readmission) -> list[Step]:
+        step = Step(Effect.STILL_REJECTED, letter.source, event_id=letter.event_id)
+        if letter.envelope is None:
+            return [step._replace(effect=self._retry(letter) if readmission.is_real else Effect.RETRIED)]
+        if not (judged := self._judge(letter)):
+            return [step._replace(detail=f"{self._deployment.catalog.path} has no such source")]
+        source, verdict = judged
+        steps, rejection = list(readmission.steps(source, verdict, Origin.DEAD_LETTER)), rejection_in(verdict)
+        if isinstance(verdict, Handshake):
+            steps.append(step._replace(effect=Effect.DROPPED, detail="it is a handshake"))
+        if rejection:
+            detail = _BEYOND_PROOF if self._is_beyond_proof(source, letter, rejection) else rejection.detail
+            steps.append(step._replace(detail=f"{rejection.outcome}: {detail}"))
+        if readmission.is_real and rejection:
+            self._refile(source, letter, rejection)
+        elif readmission.is_real:
             remove_letter(self._deployment, letter, Action.LETTER_REPLAYED)
-        yield from steps
+        return steps
 
     def discarding(self, letter: DeadLetter) -> Step:
         """It is left if it is genuine, or may be, and would otherwise be lost."""
         kind = "authentic" if letter.authentic else "unverified"
         step = Step(Effect.LEFT_OUT, letter.source, letter.id, letter.event_id)
         if letter.envelope and letter.source not in self._deployment.described:
-            is_safe = (
-                self._stack.archive.has_request(letter.envelope) if letter.authentic else not letter.has_credential
-            )
-            if not is_safe:
-                return step._replace(
-                    detail="it must be checked first: pass a sources.toml that has its source, with --sources"
-                )
+            is_archived = letter.authentic and self._stack.archive.has_request(letter.envelope)
+            if (letter.authentic or letter.has_credential) and not is_archived:
+                return step._replace(detail=_UNCHECKED)
         elif letter.envelope and letter.envelope.verified_by is None and self._verifies(letter):
             return step._replace(detail="it verifies now, so it is genuine: use `dead-letters replay`")
-        return step._replace(
-            effect=Effect.DISCARDED, detail=f"{letter.reason}, {kind}, {letter.received_at:%Y-%m-%d %H:%M}"
-        )
+        detail = f"{letter.reason}, {kind}, {letter.received_at:%Y-%m-%d %H:%M}"
+        return step._replace(effect=Effect.DISCARDED, detail=detail)
 
     def _verifies(self, letter: DeadLetter) -> bool:
         _, verdict = self._judge(letter) or (None, None)
@@ -123,19 +117,6 @@ class _Replay:
         original = self._stack.dead_letters.original(letter)
         keys = self._keys(letter.source)
         return source, judge_again(source, letter.envelope, keys, self._window, original, self._stack.fetch_keys)
-
-    def _remainder(self, letter: DeadLetter, judged: tuple[Source, Verdict] | None) -> Iterator[Step]:
-        """The step for whatever of a dead letter gives no event."""
-        step = Step(Effect.STILL_REJECTED, letter.source, event_id=letter.event_id)
-        if letter.envelope is None:
-            yield step._replace(effect=Effect.RETRIED)
-        elif judged is None:
-            yield step._replace(detail=f"{self._deployment.catalog.path} has no such source")
-        elif isinstance(judged[1], Handshake):
-            yield step._replace(effect=Effect.DROPPED, detail="it is a handshake")
-        elif rejection := rejection_in(judged[1]):
-            detail = _BEYOND_PROOF if self._is_beyond_proof(judged[0], letter, rejection) else rejection.detail
-            yield step._replace(detail=f"{rejection.outcome}: {detail}")
 
     def _is_beyond_proof(self, source: Source, letter: DeadLetter, rejection: Rejected) -> bool:
         if rejection.outcome is not Outcome.ERR_BAD_SIGNATURE or letter.envelope is None:
@@ -155,11 +136,11 @@ class _Replay:
         keep(stack, source, rejection)
         remove_letter(self._deployment, old, Action.LETTER_REFILED)
 
-    def _retry(self, letter: DeadLetter) -> bool:
-        """Make a failed event pending again. Return False if it changed meanwhile."""
+    def _retry(self, letter: DeadLetter) -> Effect:
+        """A dead letter with no request stands for an event that failed. Make that pending again."""
         events = self._stack.inbox.with_id(letter.event_id or "", letter.source)
         steps = requeue(self._deployment, ((event, event.mode) for event in events if event.state is State.FAILED))
-        return not any(step.is_unfinished for step in list(steps))
-
-    def _read_keys(self, source: str) -> Sequence[Key]:
-        return self._stack.secrets.read(source).keys
+        if any(step.is_unfinished for step in list(steps)):
+            return Effect.CHANGED
+        remove_letter(self._deployment, letter, Action.LETTER_REPLAYED)
+        return Effect.RETRIED

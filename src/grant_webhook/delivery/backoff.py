@@ -2,13 +2,14 @@
 
 from datetime import datetime, timedelta
 from http import HTTPStatus
+from typing import NamedTuple
 
-from grant_webhook.aws.deliveries import Attempt, Delivery, Health
+from grant_webhook.aws.deliveries import Delivery, Health
 from grant_webhook.events.event import digest
 
 MAX_WAIT = 3600  # Also the cap on `Retry-After`.
 # A destination that has held a function for this long rests, so that the others are not kept waiting.
-VISIT = timedelta(seconds=5)
+ROUND = timedelta(seconds=5)
 # When a destination takes an event after failing for this long, its backlog is tried at once.
 OUTAGE = timedelta(minutes=10)
 
@@ -16,6 +17,17 @@ _FIRST_RETRY = 8
 _FIRST_REST = 5
 _MAX_REST = 60
 _ASKING_FOR_REST = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+class Attempt(NamedTuple):
+    number: int
+    duration_ms: int
+    failure: str | None  # None if the destination took it.
+    status: int | None = None
+    retry_after_seconds: float = 0
+    refusal: str | None = None  # The start of what it answered. That can quote a donor, so it is never logged.
+    is_unanswered: bool = False  # It was called, and gave no status.
+    may_have_reached: bool = False  # It failed, but the application may have had it all the same.
 
 
 def retry_wait(delivery: Delivery, attempt: Attempt, now: datetime) -> float:
@@ -42,16 +54,13 @@ def after_attempt(old: Health, attempt: Attempt, now: datetime, *, must_give_way
     seconds = attempt.retry_after_seconds if attempt.status in _ASKING_FOR_REST else 0
     if attempt.is_unanswered:
         seconds = max((now - failing_since).total_seconds(), _FIRST_REST)
-    elif must_give_way or timedelta(milliseconds=health.wasted_ms) >= VISIT:
+    elif must_give_way or timedelta(milliseconds=health.wasted_ms) >= ROUND:
         seconds = max(seconds, _FIRST_REST)
     if not seconds:
         return health
-    has_just_rested = old.resting_until and (now - old.resting_until).total_seconds() < _MAX_REST
-    until, strained_since = (
-        now + timedelta(seconds=min(seconds, _MAX_REST)),
-        old.strained_since if has_just_rested else now,
-    )
-    return health._replace(wasted_ms=0, resting_until=until, strained_since=strained_since)
+    has_rested = old.resting_until and (now - old.resting_until).total_seconds() < _MAX_REST
+    until = now + timedelta(seconds=min(seconds, _MAX_REST))
+    return health._replace(wasted_ms=0, resting_until=until, strained_since=old.strained_since if has_rested else now)
 
 
 def rest_left(health: Health, now: datetime) -> float:

@@ -13,14 +13,14 @@ from itertools import takewhile
 from math import ceil
 
 from grant_webhook.aws.archive import Erased, Gone
-from grant_webhook.aws.connection import AwsError
-from grant_webhook.aws.deliveries import Attempt, Delivery, Ending, Progress, Wait
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import AwsError, in_parallel
+from grant_webhook.aws.deliveries import Delivery, Ending, Progress, Wait
 from grant_webhook.aws.queues import QueueMessage
 from grant_webhook.aws.stack import Stack
 from grant_webhook.delivery import backoff
-from grant_webhook.delivery.endpoint import TIMEOUT_SECONDS, Endpoint, NotReady, check_reach, endpoint_of
-from grant_webhook.delivery.owed import ERASED, hurry, read_payload, record
+from grant_webhook.delivery.backoff import Attempt
+from grant_webhook.delivery.endpoint import TIMEOUT_SECONDS, Endpoint, NotReady, endpoint_of, out_of_reach
+from grant_webhook.delivery.owed import WAS_ERASED, hurry, record
 from grant_webhook.delivery.shaping import Unshapable, shape
 from grant_webhook.events.audit import Action
 from grant_webhook.events.message import Message
@@ -31,32 +31,32 @@ from grant_webhook.sources.catalog import Catalog
 # A proxy gives these when the application behind it did not answer, and may yet have done the work.
 _UNSURE = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 _SOON = timedelta(seconds=30)  # A shorter wait is not worth a read to end it.
-_TIME_TO_HURRY = timedelta(seconds=25)  # After a visit. It leaves time to spare before the function's timeout.
+_TIME_TO_HURRY = timedelta(seconds=25)  # After a round. It leaves time to spare before the function's timeout.
 
 
 def deliver(stack: Stack, catalog: Catalog, messages: Sequence[QueueMessage], *, is_local: bool) -> list[QueueMessage]:
     """Post one destination's share of a batch. Hide the messages that must come back, and return them."""
     deliveries = [Delivery.from_json(message.body) for message in messages]
-    visit = _Visit(stack, catalog, deliveries, is_local)
+    this_round = _Round(stack, catalog, deliveries, is_local)
     waits: dict[str, Wait] = {}
     firsts: dict[str, Delivery] = {}
     kept = []
     for message, delivery in zip(messages, deliveries, strict=True):
-        if wait := waits.get(delivery.group) or visit.advance(delivery):
+        if wait := waits.get(delivery.group) or this_round.advance(delivery):
             waits[delivery.group] = wait._replace(handles=[*wait.handles, message.handle])
             firsts.setdefault(delivery.group, delivery)
             kept.append(message)
-    visit.save_health()
+    this_round.save_health()
     list(in_parallel(lambda group: _hide(stack, group, waits[group]), waits))
     with suppress(AwsError):  # What follows only shortens waits.
-        visit.end_outage()
-        _notice_skips(stack, [one for one in firsts.values() if waits[one.group].until > stack.now() + _SOON], waits)
+        this_round.end_outage()
+        _notice_skips(stack, [one for one in firsts.values() if waits[one.group].ends_at > stack.now() + _SOON], waits)
     return kept
 
 
 def _hide(stack: Stack, group: str, wait: Wait) -> None:
     with suppress(AwsError):  # They then come back after the visibility timeout, or cannot be hurried.
-        seconds = max(ceil((wait.until - stack.now()).total_seconds()), 0)
+        seconds = max(ceil((wait.ends_at - stack.now()).total_seconds()), 0)
         stack.queues.hide(stack.settings.deliveries_queue_url, wait.handles, seconds)
         stack.deliveries.save_wait(group, wait)
 
@@ -64,11 +64,11 @@ def _hide(stack: Stack, group: str, wait: Wait) -> None:
 def _notice_skips(stack: Stack, firsts: list[Delivery], waits: dict[str, Wait]) -> None:
     """An operator who skipped one of these while it was in hand found no wait to end."""
     progress = stack.deliveries.progress(firsts)
-    for first in (first for first in firsts if progress.get(first.id, Progress()).ending):
+    for first in (first for first in firsts if progress[first.id].ending):
         hurry(stack, first.group, waits[first.group])
 
 
-class _Visit:
+class _Round:
     """One invocation's attempts at one destination."""
 
     def __init__(self, stack: Stack, catalog: Catalog, deliveries: Sequence[Delivery], is_local: bool) -> None:
@@ -81,7 +81,7 @@ class _Visit:
         self._progress = stack.deliveries.progress(deliveries)
         self._owed = stack.deliveries.owed_among((self._name, one.event.key) for one in deliveries)
         self._health = self._stored_health = stack.deliveries.health(self._name)
-        self._ends_at = stack.now() + backoff.VISIT  # No attempt starts after this.
+        self._ends_at = stack.now() + backoff.ROUND  # No attempt starts after this.
 
     def advance(self, delivery: Delivery) -> Wait | None:
         """None if the delivery has ended."""
@@ -92,7 +92,7 @@ class _Visit:
             seconds = backoff.error_wait(delivery, self._stack.now())
         if seconds is None:
             return None
-        failure = self._progress.get(delivery.id, Progress()).failure
+        failure = self._progress[delivery.id].failure
         until = self._stack.now() + timedelta(seconds=seconds)
         return Wait(delivery.event.metadata.event_id, until, [], failure, delivery.id in self._asked_to_wait)
 
@@ -112,7 +112,7 @@ class _Visit:
             list(in_parallel(lambda one: hurry(stack, *one), in_time))
 
     def _advance(self, delivery: Delivery) -> float | None:
-        progress, now = self._progress.get(delivery.id, Progress()), self._stack.now()
+        progress, now = self._progress[delivery.id], self._stack.now()
         owed = self._owed.get((self._name, delivery.event.key))
         if progress.ending:  # An operator has ended it, or SQS or `publish` has repeated the message.
             self._stack.deliveries.end(delivery, progress)
@@ -132,8 +132,8 @@ class _Visit:
         try:
             attempt = self._attempt(destination, delivery, progress.attempts + 1)
         except Erased:
-            record(Action.DELIVERY_DROPPED, delivery, detail=ERASED)
-            self._end(delivery, progress._replace(ending=Ending.DROPPED, failure=ERASED))
+            record(Action.DELIVERY_DROPPED, delivery, detail=WAS_ERASED)
+            self._end(delivery, progress._replace(ending=Ending.DROPPED, failure=WAS_ERASED))
             return None
         except Unshapable as error:  # No retry would mend it.
             self._give_up(delivery, progress, str(error))
@@ -161,7 +161,7 @@ class _Visit:
     def _attempt(self, destination: Destination, delivery: Delivery, number: int) -> Attempt:
         """Post once. The payload is read from the archive each time, so that an erasure stops the next attempt."""
         try:
-            body = shape(destination, Message.of(delivery.event), read_payload(self._stack, delivery.event))
+            body = shape(destination, Message.of(delivery.event), self._stack.archive.payload_of(delivery.event))
             endpoint = self._endpoint
         except Erased:
             raise
@@ -175,19 +175,12 @@ class _Visit:
         else:
             failure = None if answer.status in destination.success else _failure(answer.status)
             refusal = failure and endpoint.excerpt(answer.body)
-            attempt = Attempt(
-                number,
-                0,
-                failure,
-                answer.status,
-                answer.retry_after_seconds,
-                refusal,
-                may_have_reached=answer.status in _UNSURE,
-            )
+            attempt = Attempt(number, 0, failure, answer.status, answer.retry_after_seconds, refusal)
+            attempt = attempt._replace(may_have_reached=answer.status in _UNSURE)
         return attempt._replace(duration_ms=(self._stack.now() - started_at) // timedelta(milliseconds=1))
 
     def _until_rested(self, delivery: Delivery) -> float:
-        """What this visit did not reach comes back as the rest ends. What found it resting is spread out."""
+        """Deliveries that this round had no time for are due when the rest ends. Any others are spread out."""
         health, now = self._health, self._stack.now()
         was_called = health != self._stored_health
         seconds = backoff.rest_left(health, now) if was_called else backoff.spread_wait(delivery, health, now)
@@ -210,10 +203,11 @@ class _Visit:
 
     @cached_property
     def _endpoint(self) -> Endpoint:
-        """The secret is read once a visit, so that a change to it takes effect at once."""
+        """The secret is read once a round, so that a change to it takes effect at once."""
         assert self._destination  # noqa: S101 - a removed destination is never tried
         endpoint = endpoint_of(self._stack, self._destination)
-        check_reach(endpoint.url, is_local=self._is_local)
+        if why := out_of_reach(endpoint.url, is_local=self._is_local):
+            raise NotReady(why)
         return endpoint
 
 

@@ -3,22 +3,22 @@
 import hmac
 import re
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from grant_webhook.aws.secrets import DestinationSecret
+from grant_webhook.aws.secrets import Keyring
 from grant_webhook.aws.stack import Stack
 from grant_webhook.gate.auth.keys import Key, UnusableSecret, key_bytes, live
 from grant_webhook.gate.source import Auth, Destination
-from grant_webhook.sources.validation import url_mistake
+from grant_webhook.net.outbound import NoAnswer, check_connection
+from grant_webhook.sources.validation import LOOPBACK, url_mistake
 
 TIMEOUT_SECONDS = 10
 
 _REFUSAL_CHARACTERS = 500
 _SHORTEST_SECRET = 4  # Hiding anything shorter would garble an answer.
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 class NotReady(Exception):
@@ -27,7 +27,7 @@ class NotReady(Exception):
 
 class Endpoint(NamedTuple):
     destination: Destination
-    secret: DestinationSecret
+    secret: Keyring
 
     @property
     def url(self) -> str:
@@ -52,8 +52,10 @@ class Endpoint(NamedTuple):
 def endpoint_of(stack: Stack, destination: Destination) -> Endpoint:
     """Read the destination's secret. Raises NotReady if it lacks anything."""
     command = f"grant-webhook secret set --destination {destination.name}"
+    endpoint = Endpoint(destination, stack.destination_secrets.read(destination.name))
+    if endpoint.secret.trouble and not endpoint.secret.never_set:
+        raise NotReady(f"{endpoint.secret.trouble}: run `{command} --generate`")
     try:
-        endpoint = Endpoint(destination, stack.destination_secrets.read(destination.name))
         keys = [key_bytes(SECRET_FORM, key.secret) for key in live(endpoint.secret.keys, stack.now())]
     except UnusableSecret as error:
         raise NotReady(f"{error}: run `{command} --generate`") from None
@@ -68,13 +70,11 @@ def endpoint_of(stack: Stack, destination: Destination) -> Endpoint:
     return endpoint
 
 
-def check_reach(url: str, *, is_local: bool) -> None:
-    """The local stack calls only this machine, so that test events never reach a real application."""
-    address = urlsplit(url)
-    if is_local and address.hostname not in _THIS_MACHINE:
-        raise NotReady("the local stack posts only to localhost: use `grant-webhook dev --forward-to URL`")
-    if not is_local and address.scheme != "https":
-        raise NotReady("a deployed stack posts only to https:// URLs")
+def out_of_reach(url: str, *, is_local: bool) -> str | None:
+    """Why this stack may not call a URL. The local one must never send test events to a real application."""
+    if is_local and urlsplit(url).hostname not in LOOPBACK:
+        return "the local stack posts only to localhost: use `grant-webhook dev --forward-to URL`"
+    return None if is_local or urlsplit(url).scheme == "https" else "a deployed stack posts only to https:// URLs"
 
 
 def is_header_value(text: str) -> bool:
@@ -91,3 +91,19 @@ def signature_headers(message_id: str, body: bytes, keys: Iterable[Key], now: da
     digests = (hmac.digest(key_bytes(SECRET_FORM, key.secret), content, "sha256") for key in keys)
     signatures = " ".join(f"v1,{b64encode(one).decode()}" for one in digests)
     return {"webhook-id": message_id, "webhook-timestamp": timestamp, "webhook-signature": signatures}
+
+
+def trouble_with(stack: Stack, destination: Destination, *, is_local: bool) -> Iterator[str]:
+    """Check a destination's secret, and connect to it from this machine. Nothing is posted."""
+    url = destination.url
+    try:
+        url = endpoint_of(stack, destination).url
+    except NotReady as error:
+        yield str(error)
+    if url and (why := out_of_reach(url, is_local=is_local)):
+        yield why
+    elif url:
+        try:
+            check_connection(url, TIMEOUT_SECONDS)
+        except NoAnswer as error:
+            yield f"{error}. Check its URL, and that the application is up"

@@ -17,7 +17,7 @@ from grant_webhook.gate.source import Destination
 
 # In an event's `sent_to`, this stands for whoever had it from a release that did not record that.
 UNRECORDED = "?"
-ERASED = "the event was erased"
+WAS_ERASED = "the event was erased"
 
 
 def sent_so_far(event: StoredEvent) -> Sequence[str]:
@@ -27,13 +27,9 @@ def sent_so_far(event: StoredEvent) -> Sequence[str]:
     return [UNRECORDED] if may_have_gone and event.state is not State.LOADED else []
 
 
-def read_payload(stack: Stack, event: StoredEvent) -> bytes:
-    return stack.archive.payload(event.metadata, stack.archive.content(event))
-
-
 def is_for(stack: Stack, destination: Destination, event: StoredEvent) -> bool:
     """Raises Unshapable if its `when` cannot tell."""
-    return takes(destination, Message.of(event), partial(read_payload, stack, event))
+    return takes(destination, Message.of(event), partial(stack.archive.payload_of, event))
 
 
 def offer(stack: Stack, destination: Destination, event: StoredEvent) -> bool:
@@ -80,28 +76,25 @@ def try_now(stack: Stack, delivery: Delivery) -> None:
 
 def hurry(stack: Stack, group: str, wait: Wait) -> None:
     """The record is changed last, so that a second run finishes the job."""
-    if wait.until > (now := stack.now()):  # Once a wait has ended, its messages may be in use under other handles.
+    if wait.ends_at > (now := stack.now()):  # Once a wait has ended, its messages may be in use under other handles.
         stack.queues.hide(stack.settings.deliveries_queue_url, wait.handles, 0)
-        stack.deliveries.save_wait(group, wait._replace(until=now), instead_of=wait)
+        stack.deliveries.save_wait(group, wait._replace(ends_at=now), instead_of=wait)
 
 
 def end_early(stack: Stack, owed: Owed, ending: Ending, reason: str) -> bool:
     """See that it is not posted again, and let its resource's later events through. Return False if it is too late."""
     delivery, now = owed.delivery, stack.now()
-    progress = stack.deliveries.progress([delivery]).get(delivery.id, Progress())
+    progress = stack.deliveries.progress([delivery])[delivery.id]
     if owed.ending:
         is_unsure = owed.may_have_reached
     else:  # Unless it is hidden, an attempt may be under way.
-        is_unsure = not any(wait.until > now for wait in stack.deliveries.waits([delivery.group]).values())
+        is_unsure = not any(wait.ends_at > now for wait in stack.deliveries.waits([delivery.group]).values())
     if is_in_time := progress.ending is not Ending.DELIVERED:
         progress = Progress(progress.attempts, ending, reason, progress.may_have_reached or is_unsure)
         stack.deliveries.save_progress(delivery, progress, now)
         if is_in_time := stack.deliveries.end(delivery, progress):
-            record(
-                Action.DELIVERY_SKIPPED if ending is Ending.SKIPPED else Action.DELIVERY_DROPPED,
-                delivery,
-                detail=reason,
-            )
+            action = Action.DELIVERY_SKIPPED if ending is Ending.SKIPPED else Action.DELIVERY_DROPPED
+            record(action, delivery, detail=reason)
     try_now(stack, delivery)
     return is_in_time
 
@@ -111,12 +104,6 @@ def drop(stack: Stack, metadata: EventMetadata, destinations: Iterable[str], rea
     wanted = ((name, metadata.key) for name in (*destinations, *(metadata.sent_to or ())))
     for owed in stack.deliveries.owed_among(wanted).values():
         end_early(stack, owed, Ending.DROPPED, reason)
-
-
-def forget(stack: Stack, metadata: EventMetadata, destinations: Iterable[str]) -> None:
-    """Delivery's part in an erasure."""
-    stack.deliveries.erase_refusals(metadata.key, stack.now())
-    drop(stack, metadata, destinations, ERASED)
 
 
 def record(action: Action, delivery: Delivery, **fields: Any) -> None:

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import NamedTuple
 
-from grant_webhook.aws.connection import AwsError
-from grant_webhook.aws.secrets import DestinationSecret
+from grant_webhook.aws.connection import passing_over
+from grant_webhook.aws.secrets import Keyring
 from grant_webhook.aws.stack import Stack
-from grant_webhook.connecting.secrets import LiveKey, Readiness, live_keys, random_key, replace_key
-from grant_webhook.delivery.endpoint import SECRET_FORM, NotReady, check_reach, endpoint_of, is_header_value
+from grant_webhook.connecting.secrets import SecretState, random_key, replace_key
+from grant_webhook.delivery.endpoint import SECRET_FORM, NotReady, endpoint_of, is_header_value, out_of_reach
 from grant_webhook.events import audit
-from grant_webhook.gate.auth.keys import Key, UnusableSecret, tidy
+from grant_webhook.gate.auth.keys import Key, live, tidy
 from grant_webhook.gate.source import Destination
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
@@ -20,13 +19,6 @@ from grant_webhook.sources.validation import url_mistake
 
 # What every Standard Webhooks library reads alike: padded base64 in the standard alphabet, of 24 bytes or more.
 _KEY = re.compile(r"whsec_([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
-
-
-class DestinationSecretState(NamedTuple):
-    destination: str
-    state: Readiness
-    keys: list[LiveKey]
-    detail: str | None = None
 
 
 def generate_key() -> str:
@@ -39,7 +31,7 @@ def plan_key(stack: Stack, destination: Destination, key: str, overlap: timedelt
         raise Failure(
             "Nothing was changed: the secret must be whsec_ and the base64 of 24 bytes or more. Try --generate."
         )
-    stored = _stored(stack, destination)
+    stored = stack.destination_secrets.read(destination.name)
     keys, steps = replace_key(stack, destination.name, SECRET_FORM, stored.keys, key, overlap)
     plan = _plan(stack, destination, "signing secret", stored._replace(keys=keys))
     return plan._replace(action="secret set" if overlap is None else "secret rotate", steps=steps)
@@ -50,11 +42,14 @@ def plan_url(deployment: Deployment, destination: Destination, url: str) -> Plan
         raise Failure(f"Nothing was changed: {destination.name} has a url in sources.toml. Remove that first.")
     if mistake := url_mistake(url := tidy(url)):
         raise Failure(f"Nothing was changed: the URL {mistake}")
-    try:
-        check_reach(url, is_local=deployment.is_local)
-    except NotReady as error:
-        raise Failure(f"Nothing was changed: {error}.") from None
-    return _plan(deployment.stack, destination, "URL", _stored(deployment.stack, destination)._replace(url=url))
+    if why := out_of_reach(url, is_local=deployment.is_local):
+        raise Failure(f"Nothing was changed: {why}.")
+    return _plan(
+        deployment.stack,
+        destination,
+        "URL",
+        deployment.stack.destination_secrets.read(destination.name)._replace(url=url),
+    )
 
 
 def plan_header(deployment: Deployment, destination: Destination, value: str) -> Plan:
@@ -66,37 +61,30 @@ def plan_header(deployment: Deployment, destination: Destination, value: str) ->
         value = value[len(name) + 1 :].strip()
     if not is_header_value(value):
         raise Failure("Nothing was changed: a header's value must be one line of printable ASCII.")
-    return _plan(stack, destination, f"{name} header", _stored(stack, destination)._replace(header=value))
+    return _plan(
+        stack, destination, f"{name} header", stack.destination_secrets.read(destination.name)._replace(header=value)
+    )
 
 
-def destination_secret_state(stack: Stack, destination: Destination) -> DestinationSecretState:
-    try:
-        keys = live_keys(stack, endpoint_of(stack, destination).secret.keys)
-    except NotReady as error:
-        keys = live_keys(stack, _stored(stack, destination).keys)
-        return DestinationSecretState(destination.name, "unusable" if keys else "not set", keys, str(error))
-    except AwsError as error:
-        if error.code != "AccessDeniedException":
-            raise
-        return DestinationSecretState(destination.name, "no access", [])
-    return DestinationSecretState(destination.name, "rotating" if len(keys) > 1 else "set", keys)
+def destination_secret_state(stack: Stack, destination: Destination) -> SecretState:
+    with passing_over("AccessDeniedException"):
+        try:
+            keyring, trouble = endpoint_of(stack, destination).secret, None
+        except NotReady as error:
+            keyring, trouble = stack.destination_secrets.read(destination.name), str(error)
+        keys = live(keyring.keys, stack.now())
+        return SecretState.of(destination.name, keys, trouble, never_set=not keys)
+    return SecretState(destination.name, "no access", [])
 
 
-def _stored(stack: Stack, destination: Destination) -> DestinationSecret:
-    try:
-        return stack.destination_secrets.read(destination.name)
-    except UnusableSecret:
-        return DestinationSecret()
-
-
-def _plan(stack: Stack, destination: Destination, part: str, secret: DestinationSecret) -> Plan:
+def _plan(stack: Stack, destination: Destination, part: str, secret: Keyring) -> Plan:
     steps = [Step(Effect.STORED, detail=f"its {part}")]
     if not secret.keys:  # A receiver that trusts its URL or a header needs no key, but every request is signed.
         secret = secret._replace(keys=[Key(stack.new_id()[:8], generate_key())])
         steps.append(Step(Effect.STORED, detail="a signing secret, which is not shown: --generate makes one that is"))
 
     def run() -> Iterator[Step]:
-        stack.destination_secrets.write(destination.name, secret)
+        stack.destination_secrets.write(destination.name, secret.keys, url=secret.url, header=secret.header)
         audit.record(audit.Action.SECRET_SET, None, destination=destination.name, key_id=secret.keys[0].id, detail=part)
         yield from steps
 

@@ -1,24 +1,22 @@
-"""What became of an event at each destination, what a destination has yet to take, and whether it can be called."""
+"""What became of an event at each destination, and what a destination has yet to take."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.deliveries import Ending, Health, Owed, Progress
-from grant_webhook.aws.parallel import in_chunks, in_parallel
 from grant_webhook.aws.stack import Stack
-from grant_webhook.delivery.endpoint import TIMEOUT_SECONDS, NotReady, check_reach, endpoint_of
 from grant_webhook.delivery.owed import UNRECORDED, sent_so_far
 from grant_webhook.events.event import EventKey, EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.gate.source import QUEUE, Destination
 from grant_webhook.gate.times import iso
-from grant_webhook.net.outbound import NoAnswer, check_connection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.sources.catalog import Catalog
-from grant_webhook.sources.suggestions import choose_from
+from grant_webhook.words import choose_from
 
 _CHUNK = 500
 
@@ -56,13 +54,6 @@ class DeliveryState(NamedTuple):
         return f"{text}; next try {f'at {iso(self.next_try_at.replace(microsecond=0))}' if self.next_try_at else 'now'}"
 
 
-class DestinationTrouble(NamedTuple):
-    """Each is None if all is well."""
-
-    secret: str | None = None
-    connection: str | None = None
-
-
 def find_destination(catalog: Catalog, name: str) -> Destination:
     if name not in catalog.destinations:
         choices = choose_from(name, catalog.destinations) if catalog.destinations else "It has none."
@@ -76,11 +67,8 @@ def delivery_states(deployment: Deployment, events: Iterable[StoredEvent]) -> di
     healths = stack.deliveries.healths()
     described = deployment.catalog.destinations if deployment.described else healths
     # A destination that has been removed may still be owed something.
-    pairs = [
-        (name, event)
-        for event in events
-        for name in sorted({*described, *healths, *sent_so_far(event)} - {QUEUE, UNRECORDED})
-    ]
+    known, others = {*described, *healths}, {QUEUE, UNRECORDED}
+    pairs = [(name, event) for event in events for name in sorted(known.union(sent_so_far(event)) - others)]
     records = stack.deliveries.owed_among((name, event.key) for name, event in pairs)
     recorded = dict(zip(records, states_of(stack, list(records.values()), healths), strict=True))
     states: dict[EventKey, list[DeliveryState]] = {event.key: [] for event in events}
@@ -108,11 +96,11 @@ def states_of(stack: Stack, records: Sequence[Owed], healths: Mapping[str, Healt
             return DeliveryState.of(name, metadata, standing, owed.reason)
         state = DeliveryState.of(name, metadata, Standing.WAITING)
         is_first = wait and wait.event_id == metadata.event_id
-        if not wait or wait.until <= now:
+        if not wait or wait.ends_at <= now:
             return state._replace(why=wait.failure if wait and is_first else None)
         last = healths.get(name, Health()).failure
         why = wait.failure or (f"{name} is resting, since {last}" if last else f"{name} is resting between batches")
-        return state._replace(why=why, behind=None if is_first else wait.event_id, next_try_at=wait.until)
+        return state._replace(why=why, behind=None if is_first else wait.event_id, next_try_at=wait.ends_at)
 
     return [state_of(owed.as_of(now))._replace(refusal=refusals[owed.delivery.id]) for owed in records]
 
@@ -127,9 +115,8 @@ def undelivered(stack: Stack, destination: str | None = None) -> Iterator[Owed]:
 def not_taken(deployment: Deployment, to: str, event_ids: Sequence[str], source: str | None) -> list[Owed]:
     """Those of these events that wait, or were given up on or skipped. Their items may have expired."""
     sources = [source] if source else deployment.source_names() if event_ids else []
-    records = deployment.stack.deliveries.owed_among(
-        (to, EventKey.of(name, one)) for one in event_ids for name in sources
-    )
+    wanted = ((to, EventKey.of(name, one)) for one in event_ids for name in sources)
+    records = deployment.stack.deliveries.owed_among(wanted)
     return [owed for owed in records.values() if owed.ending in (None, Ending.GIVEN_UP, Ending.SKIPPED)]
 
 
@@ -150,27 +137,3 @@ def give_up_on_waiting(stack: Stack, reason: str) -> int:
     waiting = [owed.delivery for owed in stack.deliveries.owed() if not owed.ending]
     progress = Progress(ending=Ending.GIVEN_UP, failure=reason, may_have_reached=True)
     return len(list(in_parallel(lambda delivery: stack.deliveries.end(delivery, progress), waiting)))
-
-
-def destination_trouble(deployment: Deployment, destination: Destination) -> DestinationTrouble:
-    """Check the destination's secret, and connect to it from this machine. Nothing is posted."""
-    url, secret = destination.url, None
-    try:
-        url = endpoint_of(deployment.stack, destination).url
-    except NotReady as error:
-        secret = _sentence(error)
-    if not url:
-        return DestinationTrouble(secret, "Its URL is kept with its secret, which is not usable.")
-    try:
-        check_reach(url, is_local=deployment.is_local)
-        check_connection(url, TIMEOUT_SECONDS)
-    except NotReady as error:
-        return DestinationTrouble(secret, _sentence(error))
-    except NoAnswer as error:
-        return DestinationTrouble(secret, f"{_sentence(error)} Check its URL, and that the application is up.")
-    return DestinationTrouble(secret)
-
-
-def _sentence(error: Exception) -> str:
-    text = str(error)
-    return f"{text[0].upper()}{text[1:]}."

@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
+from grant_webhook.build import VERSION, code_digest, save_build
 from grant_webhook.deploy import sdk_data
 from grant_webhook.deploy.project import check_generated_files, check_pin, installed_pin, repository_around
 from grant_webhook.deploy.sdk_data import USED_BY_FUNCTIONS
 from grant_webhook.operations.errors import Failure
-from grant_webhook.release import VERSION, code_digest, save_release
 from grant_webhook.sources.catalog import Catalog
 from grant_webhook.sources.lock import lock_path, update_lock
 from grant_webhook.sources.reader import SourcesError
@@ -87,7 +87,7 @@ def _empty_earlier_bundle(artifacts: Path) -> None:
 def _assemble(bundle: Path, sources: bytes, architecture: str) -> None:
     (bundle / "sources.toml").write_bytes(sources)
     Catalog(bundle / "sources.toml").compile()
-    save_release(bundle / "sources.toml")
+    save_build(bundle / "sources.toml")
     shutil.copytree(_PACKAGE, bundle / "grant_webhook", ignore=shutil.ignore_patterns(*_NOT_IN_FUNCTIONS))
 
     uv = os.environ.get("UV") or _own_uv(Path(".aws-sam", f"uv-{UV_VERSION}").absolute())

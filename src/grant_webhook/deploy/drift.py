@@ -4,9 +4,8 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from grant_webhook.aws.cloudformation import describe_stack
-from grant_webhook.aws.last_sweep import last_sweep
+from grant_webhook.build import VERSION, Build, build_of, code_digest
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.release import VERSION, Release, code_digest, release_of
 
 # CloudFormation tells when a deploy began. For about this long after, a sweep may still run the earlier build.
 _DEPLOY_TIME = timedelta(minutes=3)
@@ -25,18 +24,18 @@ def drift(deployment: Deployment) -> list[str]:
 
 def compare(deployment: Deployment) -> Comparison:
     if deployment.is_local:
-        return Comparison([], "The local stack runs the files at hand, as they were when `dev` started.")
+        return Comparison([], "The local stack runs the files at hand.")
     stack = deployment.stack
     described = describe_stack(stack.aws, stack.settings.stack)
-    sweep = last_sweep(stack)
-    if described and sweep and sweep.release and sweep.at > described.deployed_at:
-        differences = _differences(sweep.release, deployment)
+    sweep = stack.notices.last_sweep()
+    if described and sweep and sweep.build and sweep.at > described.deployed_at:
+        differences = _differences(sweep.build, deployment)
         if not differences or sweep.at > described.deployed_at + _DEPLOY_TIME:
             return Comparison(differences)
     return Comparison([], "The stack has yet to say which release it runs. Its sweep does so every five minutes.")
 
 
-def _differences(deployed: Release, deployment: Deployment) -> list[str]:
+def _differences(deployed: Build, deployment: Deployment) -> list[str]:
     sentences = []
     if deployed["version"] != VERSION:
         sentences.append(f"The stack runs grant-webhook {deployed['version']}, and this is {VERSION}.")
@@ -44,7 +43,7 @@ def _differences(deployed: Release, deployment: Deployment) -> list[str]:
         sentences.append(f"The stack runs grant-webhook {VERSION}, but another commit of it than this one.")
     if deployment.described:  # An auditor may have no sources.toml.
         path, theirs = deployment.catalog.path, deployed["tables"]
-        ours = release_of(path)["tables"]
+        ours = build_of(path)["tables"]
         sentences += [f"[{name}] is in {path}, but is not deployed." for name in ours if name not in theirs]
         sentences += [f"[{name}] is deployed, but is not in {path}." for name in theirs if name not in ours]
         changed = (name for name in ours if theirs.get(name, ours[name]) != ours[name])

@@ -4,7 +4,6 @@ A template cannot repeat a resource for each source, so each such queue is a sma
 """
 
 from grant_webhook.aws.cloudformation import StackFailed, create_stack
-from grant_webhook.aws.inspection import queue_exists
 from grant_webhook.aws.stack import Stack, stack_outputs
 from grant_webhook.aws.template import SOURCE_QUEUE_TEMPLATE
 from grant_webhook.operations.errors import Failure
@@ -12,7 +11,7 @@ from grant_webhook.operations.errors import Failure
 
 def plan_own_queue(stack: Stack, source: str) -> str:
     """The name of the stack that would be created."""
-    if queue_exists(stack, url := stack.queues.own_queue_url(source)):
+    if stack.queues.exists(url := stack.queues.own_queue_url(source)):
         raise Failure(f"Nothing was changed: {source} already has its queue, {url}.")
     return f"{stack.settings.stack}-queue-{source.replace('_', '-')}"
 

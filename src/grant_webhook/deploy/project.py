@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from grant_webhook.build import VERSION
 from grant_webhook.operations.errors import Failure, WrongCall
-from grant_webhook.release import VERSION
 
 PIN_FILE = "requirements.txt"
 

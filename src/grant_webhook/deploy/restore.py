@@ -7,9 +7,8 @@ records, and `sam deploy` then adds the rest.
 import json
 from typing import Any, Literal, NamedTuple
 
-from grant_webhook.aws.cloudformation import IMPORTED_BY, StackFailed, describe_stack, import_stack
+from grant_webhook.aws.cloudformation import IMPORTED_BY, Leftovers, StackFailed, describe_stack, import_stack
 from grant_webhook.aws.connection import Aws
-from grant_webhook.aws.inspection import Leftovers
 from grant_webhook.aws.settings import Settings
 from grant_webhook.aws.stack import Stack
 from grant_webhook.aws.template import Resolver, load_template
@@ -41,7 +40,7 @@ def plan_restoration(aws: Aws, stack: str) -> Restoration:
     gone = [part.part for part in parts if part.name is None]
 
     parameters = {"GenerateGrantSecret": "true" if "GrantSecret" in gone else "false"}
-    if days := leftovers.log_retention_days("AuditLog"):
+    if days := leftovers.log_group("AuditLog").get("retentionInDays"):
         parameters["RetentionDays"] = str(days)
     records = {section: template[section] for section in ("Parameters", "Conditions")}
     records["Resources"] = {name: _for_import(retained[name], gone) for name, _, fate in parts if fate == "taken back"}

@@ -5,6 +5,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from http import HTTPStatus
 from statistics import median
@@ -33,7 +34,7 @@ _ODD_QUERY = "b=%2F%20+%7E&a=1&a=&c"  # Decoding it, sorting it or joining its r
 _READ_THE_LOG = "The stack's audit log has the function's error."
 
 
-class _Arrival(NamedTuple):
+class _Queued(NamedTuple):
     message: dict[str, Any]
     at: float
 
@@ -96,7 +97,7 @@ class _Trial:
         self._reply_seconds: list[float] = []  # Of the accepted deliveries that hold one small event.
         self._accepted: dict[str, bytes] = {}  # The body that brought each event, by the event's id.
         self._rejected: dict[bytes, Outcome] = {}
-        self._arrivals: defaultdict[str, list[_Arrival]] = defaultdict(list)
+        self._queued: defaultdict[str, list[_Queued]] = defaultdict(list)
 
     def accepted(self) -> str:
         self._sender.store_key()
@@ -207,11 +208,11 @@ class _Trial:
         """This event is next in its resource's sequence, so it has nothing to wait for."""
         event, began = self._event("first", 2), time.monotonic()
         self._send(event)
-        (arrival,) = self._follow(event)
+        (queued,) = self._follow(event)
         first, *later = self._reply_seconds
         seen = (
             f"First reply {first * 1000:.0f} ms (cold, unless the stack was in use), "
-            f"warm {median(later) * 1000:.0f} ms, to the queue {(arrival.at - began) * 1000:.0f} ms. "
+            f"warm {median(later) * 1000:.0f} ms, to the queue {(queued.at - began) * 1000:.0f} ms. "
             "Each includes the way from this machine."
         )
         if first > (deadline := self._stack.settings.reply_deadline_seconds):
@@ -220,14 +221,14 @@ class _Trial:
 
     def queue(self) -> str:
         self._take_messages()
-        if repeated := [name for name, arrivals in self._arrivals.items() if len(arrivals) > 1]:
+        if repeated := [name for name, messages in self._queued.items() if len(messages) > 1]:
             raise Failed(f"{', '.join(repeated)} reached the queue twice. Run this again, and report it if it recurs.")
-        if refused := self._arrivals.keys() - self._accepted.keys():
+        if refused := self._queued.keys() - self._accepted.keys():
             raise Failed(f"{', '.join(refused)} should have been refused, and reached the queue. Deploy again.")
-        return f"{len(self._arrivals)} events came once each, and nothing else."
+        return f"{len(self._queued)} events came once each, and nothing else."
 
     def archive(self) -> str:
-        for event_id in self._arrivals.keys() & self._accepted.keys():
+        for event_id in self._queued.keys() & self._accepted.keys():
             if not (archived := self._archived(event_id)) or archived.body != self._accepted[event_id]:
                 raise Failed(f"The archive lacks the bytes that brought {event_id}. {_READ_THE_LOG}")
         return "It holds the exact bytes that brought each event."
@@ -278,19 +279,19 @@ class _Trial:
         self._follow(event)
         return f"{len(_encode(event)):,} bytes came through unchanged."
 
-    def _follow(self, *events: dict[str, Any]) -> list[_Arrival]:
+    def _follow(self, *events: dict[str, Any]) -> list[_Queued]:
         """Wait for each event's message, and compare its payload with what was sent."""
         seconds = self._stack.settings.reorder_window_seconds + PATIENCE_SECONDS
         if not self._await([event["id"] for event in events], seconds):
             raise Failed(f"The delivery was accepted, but did not all reach the queue. {_READ_THE_LOG}")
-        arrivals = [self._arrivals[event["id"]][0] for event in events]
-        if [self._payload(arrival.message) for arrival in arrivals] != list(events):
+        messages = [self._queued[event["id"]][0] for event in events]
+        if [self._payload(queued.message) for queued in messages] != list(events):
             raise Failed("A payload changed on its way to the queue. Look for a proxy in front of the URL.")
-        return arrivals
+        return messages
 
     def _await(self, event_ids: list[str], seconds: float) -> bool:
         def have_come() -> bool:
-            return all(event_id in self._arrivals for event_id in event_ids)
+            return all(event_id in self._queued for event_id in event_ids)
 
         return eventually(lambda: have_come() or (self._take_messages() and have_come()), seconds, pause_seconds=0)
 
@@ -300,7 +301,7 @@ class _Trial:
         messages = queues.receive(url := queues.own_queue_url(DOCTOR))
         for one in messages:
             if (message := json.loads(one.body))["event_id"].startswith(self._run):
-                self._arrivals[message["event_id"]].append(_Arrival(message, time.monotonic()))
+                self._queued[message["event_id"]].append(_Queued(message, time.monotonic()))
             queues.delete(url, one)
         return bool(messages)
 
@@ -311,13 +312,9 @@ class _Trial:
         return json.loads(archive.bucket.get(address.removeprefix(archive.bucket.address(""))) or "null")
 
     def _archived(self, event_id: str) -> Request | None:
-        archive = self._stack.archive
-        try:
-            for stored in archive.record_objects(DOCTOR, event_id):
-                _, metadata, content = archive.record(stored.key)
-                return archive.envelope(metadata, content).request
-        except Gone:
-            pass
+        with suppress(Gone):
+            for _, metadata, content in self._stack.archive.records(DOCTOR, event_id):
+                return self._stack.archive.envelope(metadata, content).request
         return None
 
 

@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from grant_webhook.aws.connection import AwsError
-from grant_webhook.aws.inspection import delete_secret
 from grant_webhook.connecting.secrets import generate_secret
 from grant_webhook.doctor.check import Failed, eventually
 from grant_webhook.gate.auth.keys import Key
@@ -54,7 +53,7 @@ class Sender:
         finally:
             with suppress(AwsError):
                 if self._has_key:
-                    delete_secret(self._stack, DOCTOR)
+                    self._stack.secrets.delete(DOCTOR)
 
     def post(
         self, body: bytes, *, age: timedelta = timedelta(), is_forged: bool = False, query: str = ""

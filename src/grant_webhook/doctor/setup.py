@@ -5,18 +5,18 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from grant_webhook.aws import inspection
 from grant_webhook.aws.cloudformation import StackDescription, describe_stack
-from grant_webhook.aws.last_sweep import TWO_SWEEPS, last_sweep
+from grant_webhook.aws.cloudwatch import AlarmSetup, Topic, alarm_setups, fire_alarm
+from grant_webhook.aws.notices import TWO_SWEEPS
+from grant_webhook.aws.stack import account_of, unreserved_concurrency
 from grant_webhook.aws.template import Resolver, load_template
 from grant_webhook.connecting.secrets import secret_state
-from grant_webhook.delivery.endpoint import NotReady, check_reach
-from grant_webhook.delivery.status import destination_trouble
+from grant_webhook.delivery.endpoint import out_of_reach, trouble_with
 from grant_webhook.deploy.drift import compare
 from grant_webhook.doctor.check import REPAIR, CheckResult, Failed, NotChecked, Noted, run_check
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
-from grant_webhook.operations.words import plural
+from grant_webhook.words import plural
 
 _FIRST_SWEEP = timedelta(minutes=8)  # A deploy, and one interval.
 _FIRST_EVALUATION = timedelta(hours=1)
@@ -58,11 +58,11 @@ class _Setup:
             raise NotChecked(unknown)
         if differences:
             raise Failed(f"{' '.join(differences)} If what is at hand is right, run `sam build && sam deploy`.")
-        return f"The stack runs the package{' and the sources' * bool(self._deployment.described)} at hand."
+        return f"The stack runs the package{' and the sources' if self._deployment.described else ''} at hand."
 
     def schedule(self) -> str:
         now = self._stack.now()
-        if (sweep := last_sweep(self._stack)) and now - sweep.at < TWO_SWEEPS:
+        if (sweep := self._stack.notices.last_sweep()) and now - sweep.at < TWO_SWEEPS:
             return f"The last sweep was at {sweep.at:%H:%M:%S} UTC."
         if now - self._described.deployed_at < _FIRST_SWEEP:
             raise NotChecked("The stack was only just deployed, and its first sweep is not yet overdue.")
@@ -77,7 +77,7 @@ class _Setup:
         for name, source in self._deployment.described.items():
             if source.own_queue:
                 remedies[self._stack.queues.own_queue_url(name)] = f"Run `grant-webhook own-queue {name}`."
-        if missing := [url for url in remedies if not inspection.queue_exists(self._stack, url)]:
+        if missing := [url for url in remedies if not self._stack.queues.exists(url)]:
             raise Failed(" ".join(f"There is no queue {url.rpartition('/')[2]}. {remedies[url]}" for url in missing))
         return f"All {len(remedies)} exist."
 
@@ -86,33 +86,28 @@ class _Setup:
             raise NotChecked("There is no sources.toml at hand to name the sources.")
         states = [secret_state(self._stack, source) for source in sources]
         if unusable := [one for one in states if one.state in ("not set", "unusable")]:
-            raise Failed(
-                " ".join(
-                    f"{one.source}: {one.detail}. Run `grant-webhook secret set {one.source}`." for one in unusable
-                )
-            )
+            told = (f"{one.owner}: {one.detail}. Run `grant-webhook secret set {one.owner}`." for one in unusable)
+            raise Failed(" ".join(told))
         if any(one.state == "no access" for one in states):
             raise NotChecked("You may not read the secrets: ask for the stack's operator policy.")
         return f"Usable for {plural(len(states), 'source')}."
 
     def destinations(self) -> str:
-        if not (self._deployment.described and (destinations := self._deployment.catalog.destinations)):
+        if not (destinations := self._deployment.destinations):
             raise NotChecked("No sources.toml at hand names a destination.")
-        if self._deployment.is_local:
-            try:
-                for destination in destinations.values():
-                    check_reach(destination.url, is_local=True)
-            except NotReady as reason:
-                raise NotChecked(f"{destination.name}: {reason}.") from None
-        troubles = {name: destination_trouble(self._deployment, one) for name, one in destinations.items()}
-        if told := [f"{name}: {sentence}" for name, trouble in troubles.items() for sentence in trouble if sentence]:
+        is_local, told = self._deployment.is_local, list[str]()
+        for name, destination in destinations.items():
+            if is_local and (why := out_of_reach(destination.url, is_local=True)):
+                raise NotChecked(f"{name}: {why}.")
+            told += (f"{name}: {trouble}." for trouble in trouble_with(self._stack, destination, is_local=is_local))
+        if told:
             raise Failed(" ".join(told))
         return f"Each has a usable secret, and takes a connection from this machine: {', '.join(destinations)}."
 
     def archive_lock(self) -> str:
         keeps_records = self._deployment.outputs["KeepRecords"] == "true"
-        wanted = inspection.Lock("GOVERNANCE", self._stack.settings.retention_days) if keeps_records else None
-        if (found := inspection.archive_lock(self._stack)) != wanted:
+        wanted = ("GOVERNANCE", self._stack.settings.retention_days) if keeps_records else None
+        if (found := self._stack.archive.bucket.object_lock()) != wanted:
             raise Failed(f"New objects are {_locked(found)}, and should be {_locked(wanted)}. {REPAIR}")
         return f"New objects are {_locked(found)}, as configured."
 
@@ -127,7 +122,7 @@ class _Setup:
         functions = self._template.resources("AWS::Serverless::Function").values()
         triggers = (trigger for function in functions for trigger in function.get("Events", {}).values())
         background = sum(map(_most_instances, triggers))
-        available = inspection.unreserved_concurrency(self._stack)
+        available = unreserved_concurrency(self._stack.aws)
         seen = f"The account can run {available} functions at once, and background work can take {background}."
         if available < background + _ROOM_FOR_REPLIES:
             raise Noted(
@@ -138,7 +133,7 @@ class _Setup:
 
     def alarms(self) -> str:
         self._needs_aws("alarms")
-        found, expected = inspection.alarm_setups(self._stack), self._template.resources("AWS::CloudWatch::Alarm")
+        found, expected = alarm_setups(self._stack), self._template.resources("AWS::CloudWatch::Alarm")
         names = sorted({*found, *(alarm["AlarmName"] for alarm in expected.values())})
         if faults := [f"{name} {fault}." for name in names if (fault := self._alarm_fault(found.get(name)))]:
             raise Failed(f"{' '.join(faults)} {REPAIR}")
@@ -148,7 +143,7 @@ class _Setup:
 
     def subscribers(self) -> str:
         self._needs_aws("alarms")
-        found = inspection.subscribers(self._stack, self._topic)
+        found = Topic(self._stack.aws, self._topic).subscribers()
         if confirmed := [name for name, has_confirmed in found.items() if has_confirmed]:
             return f"Alarms reach {', '.join(confirmed)}."
         again = f"`grant-webhook problems subscribe {self._described.parameters.get('AlarmEmail') or 'ADDRESS'}`"
@@ -162,10 +157,10 @@ class _Setup:
     def fire_alarm(self) -> str:
         self._needs_aws("alarms")
         name = self._template.resolve(self._template.template["Resources"]["BacklogAlarm"]["Properties"]["AlarmName"])
-        inspection.fire_alarm(self._stack, name, "This is a test by `grant-webhook doctor`. Nothing is wrong.")
+        fire_alarm(self._stack, name, "This is a test by `grant-webhook doctor`. Nothing is wrong.")
         return f"Fired {name}. Only you can check the rest: its mail should come within minutes."
 
-    def _alarm_fault(self, alarm: inspection.AlarmSetup | None) -> str | None:
+    def _alarm_fault(self, alarm: AlarmSetup | None) -> str | None:
         if alarm is None:
             return "does not exist"
         if self._topic not in alarm.tells:
@@ -193,7 +188,7 @@ class _Setup:
     @cached_property
     def _template(self) -> Resolver:
         """What this stack should hold, given its parameters."""
-        place = self._stack.aws.region, self._deployment.identity.account
+        place = self._stack.aws.region, account_of(self._deployment.caller)
         return Resolver(load_template(), self._name, *place, **self._described.parameters)
 
 
@@ -203,5 +198,5 @@ def _most_instances(trigger: dict[str, Any]) -> int:
     return {"DynamoDB": _STREAM_SHARDS, "Schedule": 1, "HttpApi": 0}[trigger["Type"]]
 
 
-def _locked(lock: inspection.Lock | None) -> str:
-    return f"locked for {lock.days} days in {lock.mode} mode" if lock else "not locked"
+def _locked(lock: tuple[str, int] | None) -> str:
+    return "locked for {1} days in {0} mode".format(*lock) if lock else "not locked"

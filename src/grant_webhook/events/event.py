@@ -12,6 +12,7 @@ from grant_webhook.events.audit import Action
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.gate.times import from_iso, sortable
 
+_SECOND_ERA = "00002"  # A version begins with its era.
 ERASED = b'{"format":1,"erased":'  # How the marker begins that takes the place of an erased object.
 
 
@@ -175,8 +176,9 @@ class StoredEvent(NamedTuple):
     @property
     def sending(self) -> tuple[str, ...]:
         """Identifies one sending. A retry after a crash is the same one, unless a release has changed its version."""
-        has_a_later_era = (self.metadata.version or "") >= "00002"
-        return (*self.key, self.receipt, *[self.metadata.version or ""] * has_a_later_era)
+        version = self.metadata.version or ""
+        # Without a version it is what 0.2.0 made, so that a retry across an upgrade is still dropped as a repeat.
+        return (*self.key, self.receipt, version) if version >= _SECOND_ERA else (*self.key, self.receipt)
 
     @property
     def is_replay(self) -> bool:
@@ -188,9 +190,14 @@ class StoredEvent(NamedTuple):
         return self.mode in (Mode.LIVE, Mode.RELEASE)
 
     @property
-    def is_held_back(self) -> bool:
+    def was_late(self) -> bool:
         """Whether it was withheld, or sent flagged late."""
         return self.state is State.SUPERSEDED or (self.state in SENT and self.late)
+
+    @property
+    def is_a_mistake(self) -> bool:
+        """Whether an operator retracted it as wrong. One that a restart left behind is retracted too, but genuine."""
+        return self.state is State.RETRACTED and not self.metadata.left_behind
 
     @property
     def was_sent(self) -> bool:

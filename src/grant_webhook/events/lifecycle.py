@@ -1,6 +1,6 @@
 """The states of a stored event, the transitions between them, and who may make each.
 
-`pipeline.transition` is the only function that applies one. docs/architecture.md draws this table.
+`Inbox.transition` is the only function that applies one. docs/architecture.md draws this table.
 """
 
 from enum import StrEnum
@@ -36,6 +36,12 @@ class Transition(NamedTuple):
     logged_as: Action
 
 
+SENT = (State.QUEUED, State.ABANDONED, State.LOADED)  # A loaded event was sent by an earlier receiver.
+WAITING = (State.HELD, State.FAILED, State.ABANDONED)  # For an operator.
+UNFINISHED = (State.PENDING, *WAITING)  # Such an event keeps its content on its item, and never expires.
+_REPLAYABLE = (*SENT, State.SUPERSEDED, State.HELD, State.DUPLICATE, State.RETRACTED)
+_ERASABLE = tuple(state for state in State if state not in (State.ERASED, State.SPLIT))
+
 TRANSITIONS: dict[tuple[State, State], Transition] = {
     (State.PENDING, State.QUEUED): Transition(Actor.PUBLISH, Action.QUEUED),
     (State.PENDING, State.LOADED): Transition(Actor.PUBLISH, Action.LOADED),
@@ -48,27 +54,12 @@ TRANSITIONS: dict[tuple[State, State], Transition] = {
     (State.PENDING, State.PENDING): Transition(Actor.PUBLISH, Action.PARTLY_SPLIT),
     (State.PENDING, State.SPLIT): Transition(Actor.PUBLISH, Action.SPLIT),
     (State.QUEUED, State.ABANDONED): Transition(Actor.SWEEP, Action.ABANDONED),
-    **{
-        (state, State.PENDING): Transition(Actor.OPERATOR, Action.REPLAY_REQUESTED)
-        for state in (State.QUEUED, State.ABANDONED, State.SUPERSEDED, State.HELD, State.DUPLICATE, State.RETRACTED)
-    },
-    (State.LOADED, State.PENDING): Transition(Actor.OPERATOR, Action.REPLAY_REQUESTED),
+    **{(state, State.PENDING): Transition(Actor.OPERATOR, Action.REPLAY_REQUESTED) for state in _REPLAYABLE},
     (State.FAILED, State.PENDING): Transition(Actor.OPERATOR, Action.RETRY_REQUESTED),
-    (State.QUEUED, State.RETRACTED): Transition(Actor.OPERATOR, Action.RETRACTED),
-    (State.ABANDONED, State.RETRACTED): Transition(Actor.OPERATOR, Action.RETRACTED),
-    (State.LOADED, State.RETRACTED): Transition(Actor.OPERATOR, Action.RETRACTED),
-    (State.SUPERSEDED, State.RETRACTED): Transition(Actor.OPERATOR, Action.RETRACTED),
+    **{(state, State.RETRACTED): Transition(Actor.OPERATOR, Action.RETRACTED) for state in (*SENT, State.SUPERSEDED)},
     (State.IGNORED, State.READMITTED): Transition(Actor.OPERATOR, Action.READMITTED),
-    **{
-        (state, State.ERASED): Transition(Actor.OPERATOR, Action.ERASED)
-        for state in State
-        if state not in (State.ERASED, State.SPLIT)
-    },
+    **{(state, State.ERASED): Transition(Actor.OPERATOR, Action.ERASED) for state in _ERASABLE},
 }
-
-SENT = (State.QUEUED, State.ABANDONED, State.LOADED)  # A loaded event was sent by an earlier receiver.
-# In these states an event keeps its content on its item, and never expires.
-UNFINISHED = (State.PENDING, State.FAILED, State.ABANDONED, State.HELD)
 
 
 class LostRace(Exception):

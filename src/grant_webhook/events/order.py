@@ -108,7 +108,7 @@ def _time_in(metadata: EventMetadata, order_by: str) -> datetime:
 
 def version_in(era: Era, metadata: EventMetadata) -> str:
     """60 digits: the era, the position, the arrival, a hash that parts simultaneous arrivals, and a revision."""
-    time = _microseconds(_time_in(metadata, era.order_by)) * 1000 + metadata.stage * (era.order_by == "time")
+    time = _microseconds(_time_in(metadata, era.order_by)) * 1000 + (metadata.stage if era.order_by == "time" else 0)
     place = metadata.sequence or 0 if era.order_by == "sequence" else time
     arrival = f"{_microseconds(metadata.arrived_at):018d}{metadata.batch_index:04d}"
     id_hash = int(trace(metadata.event_id), 16) % 10**8
@@ -304,9 +304,7 @@ def first_version(metadata: EventMetadata, changes: Sequence[datetime], restart:
 
 def first_watermark(history: Sequence[StoredEvent], order_by: str, old: Mapping[str, Watermark]) -> Watermark:
     """For a resource that is new, or that has only `old` watermarks."""
-    history = [
-        event for event in history if event.state is not State.PENDING or event.receipt != event.metadata.arrival
-    ]
+    history = [one for one in history if one.state is not State.PENDING or one.receipt != one.metadata.arrival]
     changes, restart = changes_of_order(history), old["sequence"].era.restart if "sequence" in old else Restart()
     last = max(history, key=lambda event: event.metadata.arrived_at, default=None)
     order_by = last.metadata.order_by if last else order_by
@@ -314,9 +312,8 @@ def first_watermark(history: Sequence[StoredEvent], order_by: str, old: Mapping[
     reached = (one for one in history if one.state in (*SENT, State.ERASED) and not (one.late or one.metadata.ignored))
     for event in sorted(reached, key=lambda event: position_of(event.metadata, order_by)):
         if event.state in SENT:
-            watermark = with_newest(
-                watermark, event.metadata._replace(version=first_version(event.metadata, changes, restart))
-            )
+            version = first_version(event.metadata, changes, restart)
+            watermark = with_newest(watermark, event.metadata._replace(version=version))
         if event.state in SENT or event.metadata.order_by != order_by:
             watermark = raised(watermark, event.metadata)
     if own := old.get(order_by):

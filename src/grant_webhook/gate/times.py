@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 
+Span = tuple[datetime, datetime]
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
@@ -47,11 +49,15 @@ def from_iso(text: str, zone: tzinfo | None = UTC) -> datetime:
 
 @cache
 def time_zone(name: str) -> tzinfo | None:
+    """Raises ValueError for an unknown name."""
     if name in ("", "UTC"):
         return UTC if name else None
     from zoneinfo import ZoneInfo  # noqa: PLC0415 - rare, so not at start-up
 
-    return ZoneInfo(name)
+    try:
+        return ZoneInfo(name)
+    except (KeyError, OSError):
+        raise ValueError("no such time zone") from None
 
 
 def _with_separator(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jiter
 
-from grant_webhook.gate.formats.json import parse_json, value_at
+from grant_webhook.gate.formats.json import members_of, parse_json, value_at
 from grant_webhook.gate.mapping.expressions import Evaluator, calls, syntax_tree
 from grant_webhook.gate.mapping.fields import moment
 from grant_webhook.gate.outcome import Refusal
@@ -357,7 +357,7 @@ def _with(node: Any, path: list[str], value: Any, field: str) -> Any:
         return value
     if not isinstance(node, dict | list | None):
         raise ValueError(f"{field} lies inside another column's field: give one another, with --column")
-    members = {str(index): member for index, member in enumerate(node)} if isinstance(node, list) else dict(node or {})
+    members = dict(members_of(node))
     members[path[0]] = _with(members.get(path[0]), path[1:], value, field)
     is_list = "0" in members and field != path[0] and list(members) == list(map(str, range(len(members))))
     return list(members.values()) if is_list else members

@@ -70,7 +70,7 @@ def _source_for_file(source: Source, options: ImportOptions) -> Source:
     if options.timezone:
         try:
             time_zone(options.timezone)
-        except (KeyError, ValueError, OSError):
+        except ValueError:
             raise WrongCall(f"{options.timezone} is not a time zone such as UTC or America/New_York.") from None
         rules = rules._replace(timezone=options.timezone)
     own = source.body

@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any, Protocol
+from typing import Any
 
-from grant_webhook.events.event import digest
+from grant_webhook.events.event import EventMetadata, digest
 from grant_webhook.gate.formats.json import leaves, parse_json
 from grant_webhook.gate.mapping.fields import moment, without_varying
+from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.times import iso
 from grant_webhook.importing.cells import numbers_in
 
+Mapped = Event | EventMetadata
 Fields = Mapping[str, Any]  # The values of a payload, each under its path, such as `donor.email`.
 
 CANONICAL = ("event_type", "resource_id", "sequence")  # `--match` may name these, beside the fields of a payload.
@@ -23,17 +25,6 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _UNIX_SECONDS = re.compile(r"[12]\d{9}")
 # A date with no time can be meant in any zone, from UTC+14 to UTC-12.
 _DAY_STARTS, _DAY_ENDS = timedelta(hours=-14), timedelta(hours=36)
-
-
-class Mapped(Protocol):
-    """An event from the gate, or the metadata of a stored one."""
-
-    @property
-    def event_type(self) -> str: ...
-    @property
-    def resource_id(self) -> str | None: ...
-    @property
-    def sequence(self) -> int | None: ...
 
 
 def fields_of(payload: bytes, varies: Iterable[str] = ()) -> Fields:

@@ -27,9 +27,9 @@ def matching_row(stack: Stack, rules: list[list[str]], event: StoredEvent) -> Im
     is_from_sender = event.mode is Mode.LIVE and signed.origin != Origin.IMPORT and not signed.amends
     if not rules or not is_from_sender or signed.ignored:
         return None
-    fields = _fields(stack, event)
+    fields = fields_of(stack.archive.payload_of(event))
     for key in filter(None, (match_key(paths, signed, fields) for paths in rules)):
-        if stack.matches.claim(signed.source, key, signed.event_id) == imported_id(key):
+        if stack.marks.claim(signed.source, key, signed.event_id) == imported_id(key):
             row_key = EventKey.of(signed.source, imported_id(key))
             row = stack.inbox.get_many([row_key]).get(row_key)  # None if its import did not finish.
             if row is None or not _is_after_import(signed, row):
@@ -62,9 +62,5 @@ def _can_be_told_apart(
 def _row_fields(stack: Stack, row: StoredEvent) -> Fields | None:
     """None if the row was erased."""
     with suppress(Gone):
-        return None if row.state is State.ERASED else _fields(stack, row)
+        return None if row.state is State.ERASED else fields_of(stack.archive.payload_of(row))
     return None
-
-
-def _fields(stack: Stack, event: StoredEvent) -> Fields:
-    return fields_of(stack.archive.payload(event.metadata, stack.archive.content(event)))

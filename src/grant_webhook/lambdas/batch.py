@@ -9,7 +9,7 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.data_classes import SQSEvent
 
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.queues import QueueMessage
 
 

@@ -5,9 +5,9 @@ from typing import Any
 from aws_lambda_powertools.utilities.data_classes import DynamoDBStreamEvent
 
 from grant_webhook.aws.inbox import event_of
+from grant_webhook.build import saved_build
 from grant_webhook.lambdas import wiring
 from grant_webhook.pipeline.dispatch import dispatch, sweep
-from grant_webhook.release import built_release
 
 
 def handler(event: dict[str, Any], _context: object) -> None:
@@ -16,4 +16,4 @@ def handler(event: dict[str, Any], _context: object) -> None:
         changes = (record.dynamodb for record in DynamoDBStreamEvent(event).records)
         dispatch(stack, (event_of(change.new_image) for change in changes if change and change.new_image))
     else:
-        sweep(stack, built_release(wiring.catalog().path))
+        sweep(stack, saved_build(wiring.catalog().path))

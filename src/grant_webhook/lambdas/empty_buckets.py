@@ -28,5 +28,6 @@ def handler(event: dict[str, Any], _context: object) -> None:
 def _empty(aws: Aws, stack_id: str, buckets: list[str]) -> None:
     # Turning KeepRecords on deletes this resource too, and that must not cost a record.
     if (stack := describe_stack(aws, stack_id)) and stack.status == "DELETE_IN_PROGRESS":
-        for name in buckets:
-            Bucket(aws, name).delete_versions("")
+        for bucket in (Bucket(aws, name) for name in buckets):
+            for version in bucket.versions(""):
+                bucket.delete_version(version.key, version.id)

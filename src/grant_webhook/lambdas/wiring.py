@@ -4,10 +4,10 @@ import os
 from functools import cache
 from pathlib import Path
 
+from grant_webhook.aws.audit_log import print_audit_lines
 from grant_webhook.aws.connection import Aws
 from grant_webhook.aws.settings import Settings
 from grant_webhook.aws.stack import Stack, replying_stack
-from grant_webhook.aws.telemetry import print_audit_lines
 from grant_webhook.sources.catalog import Catalog
 
 

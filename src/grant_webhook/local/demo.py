@@ -20,7 +20,7 @@ from grant_webhook.gate.times import now
 from grant_webhook.local.stack import LocalStack
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.operations.plan import apply
-from grant_webhook.records.listing import Selection
+from grant_webhook.records.selection import Selection
 from grant_webhook.replay.events import plan_replay
 
 DEMO_SOURCES = Path(__file__).with_name("demo-sources.toml")

@@ -14,9 +14,8 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from moto.sqs.models import Queue, sqs_backends
 from werkzeug.serving import make_server
 
-from grant_webhook.aws.audit_log import AuditLogWriter
+from grant_webhook.aws.audit_log import METRICS, NAMESPACE, AuditLogWriter
 from grant_webhook.aws.stack import Stack
-from grant_webhook.aws.telemetry import METRICS, NAMESPACE
 from grant_webhook.aws.template import Resolver
 from grant_webhook.gate.source import Source
 from grant_webhook.net.loopback import listen
@@ -105,11 +104,11 @@ def _create_queue(stack: Stack, name: str, queue: dict[str, Any]) -> None:
     stack.aws.call("sqs", "CreateQueue", QueueName=name, Attributes=attributes)
 
 
-Line = dict[str, Any]
+AuditLine = dict[str, Any]
 
 
 class LocalLog(AuditLogWriter):
-    def __init__(self, stack: Stack, on_line: Callable[[Line], None]) -> None:
+    def __init__(self, stack: Stack, on_line: Callable[[AuditLine], None]) -> None:
         super().__init__(stack, "local")
         self._on_line = on_line
 
@@ -123,6 +122,6 @@ class LocalLog(AuditLogWriter):
             self._stack.aws.call("cloudwatch", "PutMetricData", Namespace=NAMESPACE, MetricData=data)
 
 
-def _datum(metric: str, line: Line) -> dict[str, Any]:
+def _datum(metric: str, line: AuditLine) -> dict[str, Any]:
     dimensions = [{"Name": name, "Value": line[name]} for name in METRICS[metric]]
     return {"MetricName": metric, "Value": line[metric], "Dimensions": dimensions}

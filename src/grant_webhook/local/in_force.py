@@ -2,14 +2,14 @@
 
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import tomli_w
 
-from grant_webhook.delivery.endpoint import NotReady, check_reach
+from grant_webhook.delivery.endpoint import out_of_reach
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.sources.reader import Configuration, read_configuration
 from grant_webhook.sources.validation import url_mistake
@@ -64,15 +64,7 @@ def _forward(document: dict[str, Any], configuration: Configuration, url: str) -
 
 @contextmanager
 def in_force(original: Path, forward_to: str | None) -> Iterator[SourcesInForce]:
-    if forward_to and not _is_on_this_machine(forward_to):
+    if forward_to and (url_mistake(forward_to) or out_of_reach(forward_to, is_local=True)):
         raise WrongCall("--forward-to takes a whole URL on this machine, such as http://localhost:8000/hooks.")
     with TemporaryDirectory(prefix="grant-webhook-") as folder:
         yield SourcesInForce(original.resolve(), Path(folder, f"copy-of-{original.name}"), forward_to)
-
-
-def _is_on_this_machine(url: str) -> bool:
-    with suppress(NotReady):
-        if not url_mistake(url):
-            check_reach(url, is_local=True)
-            return True
-    return False

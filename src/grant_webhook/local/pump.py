@@ -23,22 +23,22 @@ class Pump:
         start = {"StreamArn": arn, "ShardId": shard["ShardId"], "ShardIteratorType": "TRIM_HORIZON"}
         self._iterator = call("dynamodbstreams", "GetShardIterator", **start)["ShardIterator"]
 
-    def turn(self) -> bool:
+    def poll(self) -> bool:
         """Hand over one batch from each trigger. Like the next two, it returns False if there was nothing to do."""
         return any([self.publish(), self.deliver()])
 
     def publish(self) -> bool:
-        return any([self._stream(), self._poll(self._stack.settings.work_queue_url, publish.handler)])
+        return any([self._stream(), self._take(self._stack.settings.work_queue_url, publish.handler)])
 
     def deliver(self) -> bool:
-        return self._poll(self._stack.settings.deliveries_queue_url, deliver.handler)
+        return self._take(self._stack.settings.deliveries_queue_url, deliver.handler)
 
     def settle(self, timeout_seconds: float = 60) -> None:
-        """Turn until no work is left. Work that has failed is hidden for longer than this waits, and is left."""
+        """Poll until no work is left. Work that has failed is hidden for longer than this waits, and is left."""
         deadline = time.monotonic() + timeout_seconds
         while (remaining := deadline - time.monotonic()) > 0:
             is_waiting = any(wait < remaining for wait in self._seconds_hidden())
-            if self.turn():
+            if self.poll():
                 continue
             if not is_waiting:
                 return
@@ -61,21 +61,14 @@ class Pump:
         self._iterator = batch["NextShardIterator"]
         return bool(batch["Records"])
 
-    def _poll(self, url: str, handler: Callable[[dict[str, Any], None], dict[str, Any]]) -> bool:
+    def _take(self, url: str, handler: Callable[[dict[str, Any], None], dict[str, Any]]) -> bool:
         sqs = self._stack.aws.sqs
         reply = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10, MessageSystemAttributeNames=["All"])
         messages = reply.get("Messages", [])
         if not messages:
             return False
-        records = [
-            {
-                "messageId": one["MessageId"],
-                "receiptHandle": one["ReceiptHandle"],
-                "body": one["Body"],
-                "attributes": one["Attributes"],
-            }
-            for one in messages
-        ]
+        # Lambda names a message's fields as SQS does, but with a small first letter.
+        records = [{name[0].lower() + name[1:]: value for name, value in message.items()} for message in messages]
         kept = {one["itemIdentifier"] for one in handler({"Records": records}, None)["batchItemFailures"]}
         for message in messages:
             if message["MessageId"] not in kept:

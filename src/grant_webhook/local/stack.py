@@ -1,4 +1,4 @@
-"""Starts the local stack inside this process, sealed off from any real AWS account."""
+"""Starts the local stack inside this process, cut off from any real AWS account."""
 
 import os
 from base64 import b64encode
@@ -8,25 +8,23 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 from unittest.mock import patch
 
+from grant_webhook.aws.audit_log import send_audit_lines_to
 from grant_webhook.aws.connection import Aws
 from grant_webhook.aws.gateway import event_from_request
-from grant_webhook.aws.secrets import DestinationSecret
 from grant_webhook.aws.settings import DEFAULT_STACK, Settings
 from grant_webhook.aws.stack import Stack
-from grant_webhook.aws.telemetry import send_audit_lines_to
 from grant_webhook.aws.template import Resolver, load_template
 from grant_webhook.events import audit
 from grant_webhook.gate.auth.keys import LOCAL_SECRET, Key, local_secret
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import Source
 from grant_webhook.lambdas import receive, wiring
-from grant_webhook.local.emulator import ACCOUNT, REGION, Line, LocalLog, create_own_queues, emulator, provision
+from grant_webhook.local.emulator import ACCOUNT, REGION, AuditLine, LocalLog, create_own_queues, emulator, provision
 from grant_webhook.local.pump import Pump
 from grant_webhook.sources.catalog import Catalog
 
 # Every destination starts with this. Like the sources' local secret, it is public.
 LOCAL_SIGNING_KEY = f"whsec_{b64encode(LOCAL_SECRET.encode()).decode()}"
-_DESTINATION_SECRET = DestinationSecret([Key("local", LOCAL_SIGNING_KEY)], header=LOCAL_SECRET)
 
 
 class LocalStack(NamedTuple):
@@ -64,7 +62,7 @@ def local_stack(
     for_commands: Path | None = None,
     aws_port: int = 0,
     url: str = "http://127.0.0.1:8787",
-    on_line: Callable[[Line], None] = lambda _: None,
+    on_line: Callable[[AuditLine], None] = lambda _: None,
     **parameters: Any,
 ) -> Iterator[LocalStack]:
     """Start moto, and create the stack in it. `parameters` override those of the template.
@@ -77,7 +75,7 @@ def local_stack(
     resolver = Resolver(load_template(), DEFAULT_STACK, REGION, ACCOUNT, **parameters)
     with emulator(aws_port) as endpoint:
         resolver.queue_folder = f"{endpoint}/{ACCOUNT}"
-        with sealed(resolver, endpoint, catalog):
+        with isolated(resolver, endpoint, catalog):
             stack = Stack(Settings.from_environment(), Aws(60, local_endpoint=endpoint))
             provision(stack, resolver, resolver.outputs() | own_outputs)
             create_own_queues(stack, resolver, described)
@@ -86,7 +84,7 @@ def local_stack(
 
 
 @contextmanager
-def running(stack: Stack, catalog: Catalog, pump: Pump, on_line: Callable[[Line], None]) -> Iterator[LocalStack]:
+def running(stack: Stack, catalog: Catalog, pump: Pump, on_line: Callable[[AuditLine], None]) -> Iterator[LocalStack]:
     """Give a new stack its secrets, and send the audit lines to its log."""
     _give_secrets(stack, catalog, {})
     log = LocalLog(stack, on_line)
@@ -110,11 +108,11 @@ def _give_secrets(stack: Stack, catalog: Catalog, before: dict[str, Source]) -> 
             stack.secrets.write(name, [Key("local", secret)])
     for name in catalog.destinations:
         if not stack.destination_secrets.read(name).keys:
-            stack.destination_secrets.write(name, _DESTINATION_SECRET)
+            stack.destination_secrets.write(name, [Key("local", LOCAL_SIGNING_KEY)], header=LOCAL_SECRET)
 
 
 @contextmanager
-def sealed(resolver: Resolver, endpoint: str, catalog: Catalog) -> Iterator[None]:
+def isolated(resolver: Resolver, endpoint: str, catalog: Catalog) -> Iterator[None]:
     """Give the handlers their variables, and hide every credential, profile and endpoint of the user's."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "WEBHOOK_"))}
     ours = {

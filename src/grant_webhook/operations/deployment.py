@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 
 from grant_webhook.aws.connection import Aws, AwsError
 from grant_webhook.aws.settings import DEFAULT_STACK, Settings
-from grant_webhook.aws.stack import Identity, Stack, caller_identity, stack_outputs
-from grant_webhook.gate.source import Source
+from grant_webhook.aws.stack import Stack, account_of, caller_arn, stack_outputs
+from grant_webhook.gate.source import Destination, Source
 from grant_webhook.gate.times import time_zone
 from grant_webhook.operations.errors import DEV_IS_DOWN, Failure, WrongCall, is_unreachable
 from grant_webhook.records.listing import known_sources
 from grant_webhook.sources.catalog import Catalog
-from grant_webhook.sources.suggestions import choose_from
+from grant_webhook.words import choose_from
 
 DEV_ENDPOINT = "http://127.0.0.1:8788"
 
@@ -70,9 +70,8 @@ class DeploymentOptions(NamedTuple):
         try:
             settings = Settings.from_outputs(outputs)
         except ValueError:
-            raise Failure(
-                f"The stack {name} is incomplete, or older than this package: run `sam build && sam deploy`."
-            ) from None
+            advice = "run `sam build && sam deploy`"
+            raise Failure(f"The stack {name} is incomplete, or older than this package: {advice}.") from None
         deployment = Deployment(Stack(settings, aws), outputs, self.sources)
         if source is not None:
             deployment.check_has_had(source)
@@ -95,18 +94,22 @@ class Deployment:
         return self.catalog.all if self.catalog.path.exists() else {}
 
     @property
+    def destinations(self) -> dict[str, Destination]:
+        return self.catalog.destinations if self.described else {}
+
+    @property
     def zone(self) -> tzinfo:
         """Where the organisation is. A date that an operator types means that day there."""
         name = self.outputs.get("TimeZone", "UTC")
         try:
             return time_zone(name) or UTC
-        except (KeyError, ValueError, OSError):
+        except ValueError:
             raise Failure(f"The stack's TimeZone, {name}, is not a name such as America/New_York.") from None
 
     def afresh(self) -> "Deployment":
         """The same stack and connection, with nothing remembered of sources.toml or of what the stack holds."""
         fresh = Deployment(Stack(self.stack.settings, self.stack.aws), self.outputs, self.catalog.path)
-        fresh.identity = self.identity
+        fresh.caller = self.caller
         return fresh
 
     def source_names(self) -> list[str]:
@@ -125,16 +128,12 @@ class Deployment:
         return find_source(self.catalog, name)
 
     @cached_property
-    def identity(self) -> Identity:
-        return caller_identity(self.stack.aws)
-
-    @property
     def caller(self) -> str:
-        return self.identity.arn
+        return caller_arn(self.stack.aws)
 
     @property
     def place(self) -> str:
-        where = "the local stack" if self.is_local else f"account {self.identity.account}"
+        where = "the local stack" if self.is_local else f"account {account_of(self.caller)}"
         return f"{where}, region {self.stack.aws.region}, stack {self.stack.settings.stack}"
 
 

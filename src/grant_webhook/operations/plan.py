@@ -1,23 +1,24 @@
 """A command that changes anything first makes a plan. The plan is shown, and only then applied."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from itertools import chain
 from threading import Lock
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-from grant_webhook.aws.audit_log import AuditLogWriter
-from grant_webhook.aws.connection import AwsError
-from grant_webhook.aws.parallel import in_parallel
-from grant_webhook.aws.telemetry import send_audit_lines_to
+from grant_webhook.aws.audit_log import AuditLogWriter, send_audit_lines_to
+from grant_webhook.aws.connection import AwsError, in_parallel
 from grant_webhook.events import audit
 from grant_webhook.events.event import EventMetadata
 from grant_webhook.operations.deployment import Deployment
+from grant_webhook.operations.errors import WrongCall
 
 T = TypeVar("T")
+ShowProgress = Callable[[Iterable[Any], str], Iterable[Any]]  # Passes items through, and shows a count of them.
 
+_MAX_REASON_CHARACTERS = 1000
 _one_at_a_time = Lock()  # The audit logger is global.
 
 
@@ -71,8 +72,19 @@ class Step(NamedTuple):
 class Plan(NamedTuple):
     action: str
     summary: str
-    steps: list[Step]  # The preview. With none, there is nothing to do.
-    run: Callable[[], Iterator[Step]]  # Yields what really happened. It is safe to interrupt and repeat.
+    steps: Sequence[Step] = ()  # The preview. With none, there is nothing to do.
+    run: Callable[[], Iterable[Step]] = tuple  # Gives what really happened. It is safe to interrupt and repeat.
+
+
+def no_progress(items: Iterable[T], _noun: str) -> Iterable[T]:
+    return items
+
+
+def checked_reason(reason: str) -> str:
+    """What an operator gives as the reason for a dismissal or a skip."""
+    if not 0 < len(reason.strip()) <= _MAX_REASON_CHARACTERS:
+        raise WrongCall(f"Give a reason, of at most {_MAX_REASON_CHARACTERS:,} characters. It goes in the audit log.")
+    return reason.strip()
 
 
 def leaving_out(counts: Counter[str]) -> str:

@@ -1,1 +1,1 @@
-"""What the functions do with an event: `receive`, `admit`, `dispatch`, `publish` and `send`."""
+"""What the functions do with an event: `receive`, `admit`, `dispatch`, `publish` and `settle`."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
 from itertools import chain, islice
@@ -10,9 +9,8 @@ from typing import NamedTuple
 
 import jiter
 
-from grant_webhook.aws.connection import AwsError
+from grant_webhook.aws.connection import AwsError, in_parallel
 from grant_webhook.aws.notices import Notice, NoticeKind
-from grant_webhook.aws.parallel import in_parallel
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events import audit
 from grant_webhook.events.event import (
@@ -25,7 +23,7 @@ from grant_webhook.events.event import (
     digest,
     resource_group,
 )
-from grant_webhook.events.lifecycle import LostRace, State
+from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import position
 from grant_webhook.events.returning import LastArrival, Run, amendment_id, is_repeat, number_runs, returned_id
 from grant_webhook.gate.auth.credentials import age_seconds
@@ -90,12 +88,18 @@ class Admission:
             self.failure = error
         return list(in_parallel(lambda index: self._admit(index, last_put_at if len(part) > 1 else None), part))
 
+    def run_or_raise(self, part: range | None = None) -> list[Admitted]:
+        admitted = self.run(part)
+        if self.failure:
+            raise self.failure
+        return admitted
+
     def _archive_request(self, part: range) -> None:
         """Archive a request that does not fit an item, and find which of its events must not be stored again."""
         stack, source, (envelope, events, faults) = self._stack, self._source, self._passed
         if self._inline is IN_THE_ARCHIVE and part.start == 0:
             ids = None if faults else [event.event_id for event in events]
-            self._erased = stack.archive.put_request(source, envelope, ids).erased
+            _, self._erased = stack.archive.put_request(source, envelope, ids)
         else:  # For any other event, the put itself finds that the id is taken.
             ignored = [events[index].event_id for index in part if events[index].ignored]
             self._erased = stack.archive.erased_among(source.name, ignored)
@@ -113,17 +117,15 @@ class Admission:
 
     def _record_arrival(self, resource: str | None, ids: list[str]) -> list[Run]:
         """This goes before the puts. After a crash between them, a state is then sent twice and not lost."""
-        store, name, request = self._stack.last_arrivals, self._source.name, self._envelope.request
+        marks, name, request = self._stack.marks, self._source.name, self._envelope.request
         is_live, signed_at = self._origin is Origin.SENDER, self._signed_at()
         while True:  # Each lost race is another delivery's win, so this ends.
-            last = store.get(name, resource)
+            last = marks.last_arrival(name, resource)
             known = last or LastArrival()
             if signed_at is None or signed_at > known.signed_at:  # Any other may be a captured request.
                 known = _with_dated_events(self._stack, name, resource, known, ids, request.received_at)
             runs, new = number_runs(known, ids, request.received_at, signed_at, is_answered=is_live)
-            with suppress(LostRace):
-                if new != last:
-                    store.replace(name, resource, last, new)
+            if new == last or marks.save_arrival(name, resource, last, new):
                 return runs
 
     def _signed_at(self) -> float | None:
@@ -159,15 +161,15 @@ class Admission:
         run = self._runs.get(index, Run(1))
         metadata = self._metadata(index, event, run)
         payload = None if event.payload == self._envelope.request.body else event.payload
-        if self._is_large(event):
-            key = stack.archive.put_payload(metadata.source, event.event_id, event.payload)
+        if payload and len(payload) > _MAX_INLINE_PAYLOAD_BYTES:
+            key = stack.archive.put_payload(metadata.source, event.event_id, payload)
             metadata, payload = metadata._replace(payload_key=key), None
 
-        holder = stack.inbox.add(metadata, self._inline, payload, stack.now())
+        holder = stack.inbox.add(metadata, self._inline, payload)
         if holder and has_returned(holder, run):
             hold = Hold.RETURNED if _may_be_old(self._source, event, run) else None
             metadata = metadata._replace(event_id=returned_id(event.event_id, metadata.run), hold=hold)
-            holder = stack.inbox.add(metadata, self._inline, payload, stack.now())
+            holder = stack.inbox.add(metadata, self._inline, payload)
         if holder is None:
             return Admitted(Outcome.IGNORED if event.ignored else Outcome.ACCEPTED, metadata.event_id)
         first = holder.metadata
@@ -191,13 +193,10 @@ class Admission:
                 stack.notices.add(Notice.about(NoticeKind.DIFFERS, copy, key))
         elif copy.payload_hash != newest_hash and from_iso(copy.occurred_at) >= from_iso(newest_at):
             amendment = copy._replace(event_id=amendment_id(copy), amends=first.amends or first.event_id, copy=1)
-            stack.inbox.add(amendment, self._inline, payload, stack.now())
+            stack.inbox.add(amendment, self._inline, payload)
             last = last._replace(payload_hash=copy.payload_hash, occurred_at=copy.occurred_at)
         last = last._replace(number=copy.copy, body_sha256=copy.body_sha256, checksum=copy.checksum or "")
         stack.inbox.note_copy(copy.key, last)
-
-    def _is_large(self, event: Event) -> bool:
-        return len(event.payload) > _MAX_INLINE_PAYLOAD_BYTES and event.payload != self._envelope.request.body
 
     def _metadata(self, index: int, event: Event, run: Run) -> EventMetadata:
         arrival = digest(self._batch_id, event.event_id, str(index))[:16] if self._batch_id else self._stack.new_id()
@@ -269,15 +268,11 @@ def _replay_window(stack: Stack, source: Source) -> int:
 
 
 def _inline_envelope(passed: Passed) -> bytes:
-    if (
-        len(passed.events) == 1
-        and not passed.faults
-        and len(passed.envelope.request.body) <= _MAX_INLINE_ENVELOPE_BYTES
-    ):
-        document = jiter.to_json(passed.envelope.to_json())
-        if len(document) <= _MAX_INLINE_ENVELOPE_BYTES:
-            return document
-    return IN_THE_ARCHIVE
+    envelope, events, faults = passed
+    if len(events) > 1 or faults or len(envelope.request.body) > _MAX_INLINE_ENVELOPE_BYTES:
+        return IN_THE_ARCHIVE
+    document = jiter.to_json(envelope.to_json())
+    return document if len(document) <= _MAX_INLINE_ENVELOPE_BYTES else IN_THE_ARCHIVE
 
 
 def _with_dated_events(

@@ -5,17 +5,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from grant_webhook.aws.last_sweep import TWO_SWEEPS, last_sweep, save_sweep
-from grant_webhook.aws.notices import Notice, NoticeKind
+from grant_webhook.aws.notices import TWO_SWEEPS, Notice, NoticeKind, Sweep
 from grant_webhook.aws.queues import Work
 from grant_webhook.aws.stack import Stack
+from grant_webhook.build import Build
 from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventKey, StoredEvent, digest
 from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.gate.times import iso
-from grant_webhook.pipeline.transition import transition
-from grant_webhook.release import Release
 
 
 def dispatch(stack: Stack, events: Iterable[StoredEvent], occasion: str = "") -> None:
@@ -31,15 +29,15 @@ def dispatch(stack: Stack, events: Iterable[StoredEvent], occasion: str = "") ->
 OVERDUE = timedelta(minutes=4)
 
 
-def sweep(stack: Stack, release: Release | None = None) -> None:
+def sweep(stack: Stack, build: Build | None = None) -> None:
     dispatch_overdue(stack)
     mark_abandoned(stack)
-    save_sweep(stack, release)
+    stack.notices.save_sweep(Sweep(stack.now(), build))
 
 
 def report_stopped_sweep(stack: Stack, deployed_at: datetime) -> None:
     """The monitor calls this. An event may have been pending ever since the last sweep, which sets off the alarm."""
-    last = last_sweep(stack)
+    last = stack.notices.last_sweep()
     if (unswept := stack.now() - max(last.at if last else deployed_at, deployed_at)) > TWO_SWEEPS:
         audit.record(Action.NOT_SWEPT, None, oldest_pending_seconds=int(unswept.total_seconds()))
 
@@ -79,5 +77,5 @@ def mark_abandoned(stack: Stack) -> None:
             if event.state is State.QUEUED:
                 notice = Notice.about(NoticeKind.ABANDONED, event.metadata, event.receipt)
                 stack.notices.add(notice._replace(at=stack.now()))
-                transition(stack, Actor.SWEEP, event, event._replace(state=State.ABANDONED), problem="ABANDONED")
+                stack.inbox.transition(Actor.SWEEP, event, event._replace(state=State.ABANDONED), problem="ABANDONED")
             stack.queues.delete(url, message)

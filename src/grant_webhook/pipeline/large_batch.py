@@ -17,7 +17,6 @@ from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed, Rejected, judge_again
 from grant_webhook.pipeline.admit import IN_THE_ARCHIVE, Admission, metadata_of
-from grant_webhook.pipeline.transition import transition
 
 # So many puts take two rounds of calls, which fit a reply even when DynamoDB is slow.
 MAX_EVENTS_IN_A_REPLY = 25
@@ -29,7 +28,7 @@ def stage(stack: Stack, source: Source, passed: Passed) -> None:
     stand_in = Event(batch_id, "batch", envelope.request.received_at, None, None, b"")
     metadata = metadata_of(stack, source, envelope, stand_in, batch_id)
     stack.staged_batches.put(batch_id, envelope)
-    stack.inbox.add(metadata._replace(batch_size=size, ttl_seconds=DAY_SECONDS), IN_THE_ARCHIVE, None, stack.now())
+    stack.inbox.add(metadata._replace(batch_size=size, ttl_seconds=DAY_SECONDS), IN_THE_ARCHIVE, None)
     audit.record(Outcome.ACCEPTED, source.name, batch_id, envelope, detail=f"a batch of {size} events")
 
 
@@ -41,23 +40,19 @@ def split_some(stack: Stack, source: Source | None, batch: StoredEvent) -> None:
         raise Gone("the batch is no longer staged")
     size = done = metadata.batch_size
     if source is None:
-        store(
-            stack, authentic_letter(Rejected(Outcome.ERR_UNKNOWN_SOURCE, "its source has left sources.toml", envelope))
-        )
+        rejected = Rejected(Outcome.ERR_UNKNOWN_SOURCE, "its source has left sources.toml", envelope)
+        store(stack, authentic_letter(rejected))
     elif isinstance(verdict := judge_again(source, envelope, (), None), Passed):
         # An erasure, or an edit of sources.toml, can change the count. Starting again is safe.
         size, start = len(verdict.events), metadata.batch_done if len(verdict.events) == size else 0
         done = min(size, start + _EVENTS_A_STEP)
-        admission = Admission(stack, source, verdict, batch_id=metadata.event_id)
-        admission.run(range(start, done))
-        if admission.failure:
-            raise admission.failure
+        Admission(stack, source, verdict, batch_id=metadata.event_id).run_or_raise(range(start, done))
         if verdict.faults and start == 0:
             _reject(stack, source, Outcome.ERR_CONTRACT_VIOLATION, summary(verdict.faults), envelope)
     elif isinstance(verdict, Rejected):
         _reject(stack, source, verdict.outcome, verdict.detail, envelope)
     further = batch._replace(metadata=metadata._replace(batch_size=size, batch_done=done), receipt=stack.new_id())
-    transition(stack, Actor.PUBLISH, batch, further, detail=f"{done} of {size} events")
+    stack.inbox.transition(Actor.PUBLISH, batch, further, detail=f"{done} of {size} events")
 
 
 def _reject(stack: Stack, source: Source, outcome: Outcome, detail: str, envelope: Envelope) -> None:

@@ -9,11 +9,12 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
-from grant_webhook.aws.marks import Mark, read_with_marks
+from grant_webhook.aws.connection import in_chunks
+from grant_webhook.aws.marks import Mark
 from grant_webhook.aws.notices import Notice, NoticeKind
-from grant_webhook.aws.parallel import in_chunks
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import EventKey, Mode, StoredEvent, batch_group
 from grant_webhook.events.lifecycle import LostRace, State
@@ -31,6 +32,9 @@ _CHUNK_EVENTS = 50
 _LONGEST_PATIENCE_SECONDS = 120
 
 
+_rank = attrgetter("metadata.rank")
+
+
 class Waiting(NamedTuple):
     """The events that must be looked at again, and how soon."""
 
@@ -40,7 +44,7 @@ class Waiting(NamedTuple):
 
 def publish(stack: Stack, catalog: Catalog, keys: Collection[EventKey], group: str, deadline: datetime) -> Waiting:
     """Settle some events of one message group, and any others of it that are due. Start nothing after `deadline`."""
-    read, mark, match_rules = read_with_marks(stack.inbox.table, stack.matches.table, keys, group)
+    read, mark, match_rules = stack.marks.with_events(stack.inbox, keys, group)
     events = [event for event in read if event.state is State.PENDING]
     if not events:
         return Waiting()
@@ -136,14 +140,12 @@ class _Backlog:
         return decided
 
     def _notices(self, decided: list[StoredEvent], before: Watermark, after: Watermark) -> Iterator[Notice]:
-        ahead = " ".join(
-            [after.position, *(after.positions.get(order_by, NOTHING_SENT) for order_by in ("time", "none"))]
-        )
+        by_time, by_arrival = (after.positions.get(order_by, NOTHING_SENT) for order_by in ("time", "none"))
         for event in decided:
             # Under another order, a late event that is sent asks nothing of the operator.
             may_matter = event.metadata.order_by == "sequence" or next_state(event) is State.SUPERSEDED
             if event.late and may_matter and event.mode is Mode.LIVE and not event.metadata.is_history:
-                yield Notice.about(NoticeKind.LATE, event.metadata, ahead)
+                yield Notice.about(NoticeKind.LATE, event.metadata, f"{after.position} {by_time} {by_arrival}")
         if self._source and self._source.order.consecutive:
             for first, next_sent in gaps(decided, before):
                 if not next_sent.is_history:  # What history lacks was the earlier receiver's to deliver.
@@ -198,7 +200,3 @@ def _waits_for_others(event: StoredEvent) -> bool:
 
 def _pending_since(event: StoredEvent) -> datetime:
     return event.pending_since or event.metadata.arrived_at
-
-
-def _rank(event: StoredEvent) -> str:
-    return event.metadata.rank

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 from grant_webhook.aws.inbox import LONGEST_INDEX_LAG
@@ -17,15 +17,17 @@ from grant_webhook.events.order import (
     first_version,
     first_watermark,
     in_a_new_era,
+    in_order_of,
     outranking,
     position_of,
     take_turns,
+    version_now,
 )
 from grant_webhook.gate.times import from_iso, sortable
 
 
 class Resource:
-    """It reads each thing once, when it is first needed. An event with no resource has one of its own."""
+    """Each thing is read once, when it is first needed. An event with no resource counts as a resource by itself."""
 
     def __init__(
         self, stack: Stack, source: str, resource_id: str | None, order_by: str, mark: Mark | None = None
@@ -35,12 +37,19 @@ class Resource:
         self._order_by = order_by
         self.source = source
         self.id = resource_id
+        self._first_of_its_chain = cache(self._read_first)
         if mark:
             self._mark = mark
 
     @classmethod
     def of(cls, stack: Stack, metadata: EventMetadata, mark: Mark | None = None) -> Self:
         return cls(stack, metadata.source, metadata.resource_id, metadata.order_by, mark)
+
+    @classmethod
+    def with_history(cls, stack: Stack, history: list[StoredEvent]) -> Self:
+        resource = cls.of(stack, history[0].metadata)
+        resource.history = history
+        return resource
 
     @cached_property
     def history(self) -> list[StoredEvent]:
@@ -65,7 +74,7 @@ class Resource:
     def save(self, watermark: Watermark) -> None:
         """Raises LostRace if it has changed since it was read."""
         if self.id is not None and watermark != self.watermark:
-            self._mark = self._stack.watermarks.replace(self.source, self.id, self._mark, watermark)
+            self._mark = self._stack.marks.save_watermark(self.source, self.id, self._mark, watermark)
         self.watermark = watermark
 
     def may_lack_its_last(self, listed: Iterable[StoredEvent]) -> bool:
@@ -76,9 +85,7 @@ class Resource:
 
     def decide(self, events: Sequence[StoredEvent]) -> tuple[list[StoredEvent], Watermark]:
         """Return the events as they are to be sent, and the watermark to save before any of them is."""
-        turned, watermark = take_turns(
-            (self._after_a_restart(self.with_version(one)) for one in events), self.watermark
-        )
+        turned, watermark = take_turns(map(self._after_a_restart, map(self.with_version, events)), self.watermark)
         decided = [
             after._replace(metadata=self._in_its_chain(before, after.metadata))
             for before, after in zip(events, turned, strict=True)
@@ -92,17 +99,24 @@ class Resource:
         """Give an event that is sent again the version that 0.2.0 and earlier did not. It is the same each time."""
         if event.metadata.version or event.mode is not Mode.REPLAY:
             return event
-        metadata = event.metadata._replace(version=self.first_version(event.metadata))
+        metadata = event.metadata._replace(version=self.version_of(event.metadata))
         return event._replace(metadata=self._amendment(metadata, is_correction=False) if metadata.amends else metadata)
 
-    def first_version(self, metadata: EventMetadata) -> str:
-        return first_version(metadata, self._changes_of_order, self.watermark.eras[0].restart)
+    def version_of(self, metadata: EventMetadata) -> str:
+        """The version that an event has or, if 0.2.0 or earlier sent it, the one that it is taken to have."""
+        return metadata.version or first_version(metadata, self._changes_of_order, self.watermark.eras[0].restart)
+
+    def expected_version(self, event: StoredEvent) -> str:
+        """Its version, or the one that it would get if it were sent now."""
+        if event.state in (State.PENDING, State.HELD, State.FAILED) and not event.metadata.version:
+            return version_now(event.metadata, in_order_of(self.watermark, event.metadata.order_by))
+        return self.version_of(event.metadata)
 
     def _after_a_restart(self, event: StoredEvent) -> StoredEvent:
         """An amendment is left behind with its event. Its own date cannot show that, since it may be its arrival."""
         metadata = event.metadata
         may_be = metadata.amends and not metadata.left_behind and self.watermark.era.restart.released_at
-        if may_be and (first := self._first_of_its_chain(metadata)) and first.left_behind:
+        if may_be and (first := self._first_of_its_chain(metadata.amends or "")) and first.left_behind:
             return event._replace(metadata=metadata._replace(left_behind=True, version=first.version))
         return event
 
@@ -112,23 +126,23 @@ class Resource:
             return metadata
         if metadata.amends:
             return self._amendment(metadata, is_correction=before.mode is Mode.CORRECTION)
-        if before.mode is Mode.RELEASE and self._stack.amendments.of(self.source, metadata.event_id):
-            return metadata._replace(version=before.metadata.version or self.first_version(metadata))
+        if before.mode is Mode.RELEASE and self._stack.marks.amendments(self.source, metadata.event_id):
+            return metadata._replace(version=self.version_of(before.metadata))
         return metadata
 
     def _amendment(self, metadata: EventMetadata, *, is_correction: bool) -> EventMetadata:
-        first = self._first_of_its_chain(metadata)
+        first = self._first_of_its_chain(metadata.amends or "")
         first_id, own_id = first.event_id if first else metadata.amends or "", metadata.event_id
-        firsts_version = (first.version or self.first_version(first)) if first else ""
+        firsts_version = self.version_of(first) if first else ""
         if old := self._sent_without_versions(first_id, firsts_version):
-            self._stack.amendments.replace(self.source, first_id, {}, old)  # Unless it has versions already.
+            self._stack.marks.save_amendments(self.source, first_id, {}, old)  # Unless it has versions already.
         while True:  # Reading again shows whether the write was lost.
-            versions = self._stack.amendments.of(self.source, first_id)
+            versions = self._stack.marks.amendments(self.source, first_id)
             highest, own = max([firsts_version, *versions.values()]), versions.get(own_id)
             if own and era_number(own) >= era_number(metadata.version) and (own == highest or not is_correction):
                 return metadata._replace(amends=first_id, version=own)
             own = outranking(metadata.version or "", highest)
-            self._stack.amendments.replace(self.source, first_id, versions, versions | {own_id: own})
+            self._stack.marks.save_amendments(self.source, first_id, versions, versions | {own_id: own})
 
     def _sent_without_versions(self, first_id: str, highest: str) -> dict[str, str]:
         """The amendments that 0.2.0 sent rank as it sent them, in whichever order they are replayed."""
@@ -137,13 +151,13 @@ class Resource:
         versions: dict[str, str] = {}
         for metadata in (one.metadata for one in sorted(old, key=lambda one: from_iso(one.history[0]["at"]))):
             if metadata.amends in (first_id, *versions):
-                highest = versions[metadata.event_id] = outranking(self.first_version(metadata), highest)
+                highest = versions[metadata.event_id] = outranking(self.version_of(metadata), highest)
         return versions
 
-    def _first_of_its_chain(self, amendment: EventMetadata) -> EventMetadata | None:
-        key = EventKey.of(self.source, amendment.amends or "")
+    def _read_first(self, amends: str) -> EventMetadata | None:
+        key = EventKey.of(self.source, amends)
         if event := self._stack.inbox.get_many([key]).get(key):
-            return self._first_of_its_chain(event.metadata) if event.metadata.amends else event.metadata
+            return self._read_first(event.metadata.amends) if event.metadata.amends else event.metadata
         expired = self._stack.archive.records(self.source, key.event_id)
         return next((record.metadata for record in expired if not record.is_duplicate), None)
 
@@ -151,7 +165,7 @@ class Resource:
     def _mark(self) -> Mark:
         if self.id is None:
             return Mark(None, None, {})
-        return self._stack.watermarks.of_resources([(self.source, self.id)])[self.source, self.id]
+        return self._stack.marks.of_resources([(self.source, self.id)])[self.source, self.id]
 
     @cached_property
     def _changes_of_order(self) -> list[datetime]:

@@ -8,19 +8,21 @@ from functools import partial
 from pydantic import ValidationError
 
 from grant_webhook.aws.archive import Gone
-from grant_webhook.aws.connection import AwsError
+from grant_webhook.aws.connection import AwsError, in_parallel
 from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.notices import Counted, Notice, NoticeKind
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.queues import MAX_MESSAGE_BYTES, for_sqs
 from grant_webhook.aws.stack import Stack
 from grant_webhook.dead_letters.keep import store
+from grant_webhook.delivery.owed import offer, sent_so_far
+from grant_webhook.delivery.shaping import takes_type
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventMetadata, Hold, Mode, StoredEvent, digest
 from grant_webhook.events.lifecycle import Actor, LostRace, State
+from grant_webhook.events.message import Message
+from grant_webhook.gate.source import QUEUE, Destination
 from grant_webhook.gate.times import from_iso
 from grant_webhook.importing.signed import matching_row
-from grant_webhook.pipeline.send import send
-from grant_webhook.pipeline.transition import transition
 from grant_webhook.sources.catalog import Catalog
 
 _FAR_AHEAD = timedelta(days=1)  # More than any mistake about a time zone.
@@ -70,8 +72,7 @@ def settle(stack: Stack, catalog: Catalog, event: StoredEvent) -> bool:
     state = next_state(event)
     with failing(stack, event):
         if state in (State.QUEUED, State.RETRACTED):
-            sent_to = sorted({*send(stack, catalog, event), *(event.metadata.sent_to or ())})
-            metadata = event.metadata._replace(sent_to=sent_to)
+            metadata = event.metadata._replace(sent_to=send(stack, catalog, event))
             finish(stack, event, state, metadata, late=event.late, replay=event.is_replay)
         else:
             finish(stack, event._replace(late=False), state)
@@ -80,15 +81,47 @@ def settle(stack: Stack, catalog: Catalog, event: StoredEvent) -> bool:
     return False
 
 
+def send(stack: Stack, catalog: Catalog, event: StoredEvent) -> list[str]:
+    """Return every name that it has been sent to, now or before."""
+    metadata = event.metadata
+    names = [event.only_to] if event.only_to else recipients(catalog, metadata)
+    if QUEUE in names:  # First, since it alone can fail the event for good.
+        source = catalog.get(metadata.source)
+        has_own_queue = source.own_queue if source else metadata.own_queue
+        url = stack.queues.own_queue_url(metadata.source) if has_own_queue else stack.settings.events_queue_url
+        stack.queues.send(url, _body(stack, event), metadata.group, digest(*event.sending))
+    names = [
+        name for name in names if name == QUEUE or offer(stack, catalog.destination(name) or Destination(name), event)
+    ]
+    if not names and event.mode is Mode.LIVE:
+        stack.notices.count(Counted.NOWHERE, metadata, stack.now())
+    return sorted({*names, *sent_so_far(event)})
+
+
+def recipients(catalog: Catalog, metadata: EventMetadata) -> list[str]:
+    """The names in its source's `to` that take its type. If the source has been removed, that is its queue."""
+    names = source.to if (source := catalog.get(metadata.source)) else [QUEUE]
+    return [name for name in names if name == QUEUE or takes_type(catalog.destinations[name], metadata.event_type)]
+
+
+def _body(stack: Stack, event: StoredEvent) -> bytes:
+    metadata, message = event.metadata, Message.of(event)
+    payload = stack.archive.payload_of(event)
+    body = for_sqs(message.to_json(payload))
+    if len(body) <= MAX_MESSAGE_BYTES:
+        return body
+    key = metadata.payload_key or stack.archive.put_payload(metadata.source, metadata.event_id, payload)
+    return for_sqs(message.model_copy(update={"payload_ref": stack.archive.bucket.address(key)}).to_json())
+
+
 def finish(
     stack: Stack, event: StoredEvent, state: State, metadata: EventMetadata | None = None, **note: object
 ) -> None:
     if state in (State.HELD, State.FAILED):
         stack.notices.add(Notice.about(NoticeKind(state), event.metadata, event.receipt))
     with suppress(LostRace):  # It was erased meanwhile, and that must stand.
-        transition(
-            stack, Actor.PUBLISH, event, event._replace(state=state, metadata=metadata or event.metadata), **note
-        )
+        settled = event._replace(state=state, metadata=metadata or event.metadata)
+        stack.inbox.transition(Actor.PUBLISH, event, settled, **note)
 
 
 @contextmanager
@@ -124,5 +157,4 @@ def _count(stack: Stack, event: StoredEvent, state: State) -> None:
         Counted.FUTURE_DATE: metadata.claimed_at or from_iso(metadata.occurred_at) - metadata.arrived_at > _FAR_AHEAD,
     }
     for counted in filter(is_counted.get, is_counted) if event.mode is Mode.LIVE else ():
-        with suppress(AwsError):  # The event is settled, and a count is only a hint.
-            stack.tallies.add(counted, metadata, stack.now())
+        stack.notices.count(counted, metadata, stack.now())

@@ -9,14 +9,12 @@ from grant_webhook.aws.audit_log import lines_about
 from grant_webhook.aws.monitor_records import Dismissed
 from grant_webhook.dead_letters.index import letters_claiming
 from grant_webhook.events.audit import Action
-from grant_webhook.events.event import EventMetadata, Origin, StoredEvent
+from grant_webhook.events.event import Origin
 from grant_webhook.events.returning import RETRY_SPAN
 from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.times import from_iso, iso
+from grant_webhook.gate.times import Span, from_iso, iso
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.listing import archived_records
-
-Span = tuple[datetime, datetime]
+from grant_webhook.records.listing import Copy, copies_of
 
 _SLACK = timedelta(hours=1)
 
@@ -63,12 +61,12 @@ def audit_trail(
 ) -> list[AuditStep]:
     """The log is searched only for as long after each step as a sender retries, unless `since` asks for all of it."""
     stack, now = deployment.stack, deployment.stack.now()
-    recorded = [step for event in stack.inbox.with_id(event_id, source) for step in _from_item(event)]
-    recorded = recorded or list(_from_archive(deployment, event_id, source))
+    recorded = [step for copy in copies_of(stack, event_id, source) for step in _from_copy(copy)]
     recorded += _from_dead_letters(deployment, event_id, source)
     recorded += map(_dismissal, dismissed(stack, event_id, source))
 
-    spans = [*_spans_after(recorded), (min(since or now, now - RETRY_SPAN), now + _SLACK)]
+    spans = [(at - _SLACK, at + RETRY_SPAN) for at in (from_iso(step.at) for step in recorded)]
+    spans.append((min(since or now, now - RETRY_SPAN), now + _SLACK))
     lines = [line for start, end in _merged(spans) for line in lines_about(stack, event_id, start, end)]
     lines = [line for line in lines if source in (None, line.get("source"))]
     lines = [line for line in lines if line["outcome"] != Action.DISMISSED]  # The table has each, and for longer.
@@ -81,22 +79,12 @@ def audit_trail(
     return sorted(steps, key=lambda step: step.at)
 
 
-def _from_item(event: StoredEvent) -> Iterator[AuditStep]:
-    yield _arrival_of(event.metadata, Outcome.ACCEPTED)
-    for step in event.history:
-        yield _step(step["at"], step | {"source": event.metadata.source})
-
-
-def _from_archive(deployment: Deployment, event_id: str, source: str | None) -> Iterator[AuditStep]:
-    """The arrivals that were archived. They are needed once the event's item has expired."""
-    for record in archived_records(deployment.stack, event_id, source):
-        yield _arrival_of(record.metadata, Outcome.DUPLICATE if record.is_duplicate else Outcome.ACCEPTED)
-
-
-def _arrival_of(metadata: EventMetadata, outcome: Outcome) -> AuditStep:
-    return _step(
-        metadata.received_at, metadata._asdict() | {"outcome": Outcome.IGNORED if metadata.ignored else outcome}
-    )
+def _from_copy(copy: Copy) -> Iterator[AuditStep]:
+    metadata = copy.metadata
+    outcome = Outcome.IGNORED if metadata.ignored else Outcome.DUPLICATE if copy.is_duplicate else Outcome.ACCEPTED
+    yield _step(metadata.received_at, metadata._asdict() | {"outcome": outcome})
+    for step in copy.event.history if copy.event else ():
+        yield _step(step["at"], step | {"source": metadata.source})
 
 
 def _from_dead_letters(deployment: Deployment, event_id: str, source: str | None) -> Iterator[AuditStep]:
@@ -128,10 +116,6 @@ def _step(at: str, fields: Mapping[str, Any]) -> AuditStep:
 
 def _identity(step: AuditStep) -> tuple[object, ...]:
     return step.source, step.outcome, step.body_sha256
-
-
-def _spans_after(steps: list[AuditStep]) -> list[Span]:
-    return [(at - _SLACK, at + RETRY_SPAN) for at in (from_iso(step.at) for step in steps)]
 
 
 def _merged(spans: list[Span]) -> list[Span]:

@@ -11,13 +11,14 @@ from grant_webhook.aws.archive import Gone, Record
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin, StoredEvent
 from grant_webhook.events.returning import amendment_id, version_id
+from grant_webhook.gate.formats.json import leaves
 from grant_webhook.gate.mapping.fields import without_varying
 from grant_webhook.importing.matching import differences, fields_of, is_imported_id
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.listing import archived_records
+from grant_webhook.records.listing import known_sources
 
-Fields = dict[str, str]  # The JSON text of each value, by its path.
-Arrival = tuple[EventMetadata, Content]
+_Texts = dict[str, str]  # The JSON text of each value, by its path.
+_Side = tuple[EventMetadata, Content]
 
 _MAPPED = ("event_type", "sequence", "resource_id")
 _ABSENT = object()  # Keeps the place of an item that only the other list has.
@@ -56,11 +57,11 @@ class _Number(NamedTuple):
 
 def versions(deployment: Deployment, event_id: str, source: str | None = None) -> list[Version]:
     """Oldest first. A delivery that differs only in its spacing, its batch or what `event.varies` names is a retry."""
-    records = [record for record in archived_records(deployment.stack, event_id, source) if not record.metadata.ignored]
     found: list[Version] = []
-    for name in {record.metadata.source for record in records if record.is_duplicate}:
+    for name in [source] if source else known_sources(deployment.stack):
+        records = [one for one in deployment.stack.archive.records(name, event_id) if not one.metadata.ignored]
         with suppress(Gone):  # It was erased.
-            found += _versions(deployment, [record for record in records if record.metadata.source == name])
+            found += _versions(deployment, records) if any(one.is_duplicate for one in records) else ()
     return sorted(found, key=lambda version: version.record.metadata.arrived_at)
 
 
@@ -82,7 +83,7 @@ def _varies(deployment: Deployment, name: str) -> Collection[str]:
 
 def _versions(deployment: Deployment, records: list[Record]) -> Iterator[Version]:
     stack, name = deployment.stack, records[0].metadata.source
-    records = sorted(records, key=lambda record: record.metadata.arrived_at)
+    records = sorted(records, key=lambda record: (record.metadata.arrived_at, record.metadata.copy))
     amendments = {one.key: EventKey.of(name, amendment_id(one.metadata)) for one in records if one.is_duplicate}
     stored = stack.inbox.get_many([records[0].metadata.key, *amendments.values()])
     if event := stored.get(records[0].metadata.key):
@@ -104,7 +105,7 @@ def _versions(deployment: Deployment, records: list[Record]) -> Iterator[Version
         previous = changes
 
 
-def _compare(stack: Stack, first: Arrival, later: Arrival, varies: Collection[str]) -> list[Change]:
+def _compare(stack: Stack, first: _Side, later: _Side, varies: Collection[str]) -> list[Change]:
     sides = first, later
     payloads = [stack.archive.payload(*side) for side in sides]
     documents = [without_varying(json.loads(one, parse_float=_Number, parse_int=_Number), varies) for one in payloads]
@@ -120,7 +121,7 @@ def _compare(stack: Stack, first: Arrival, later: Arrival, varies: Collection[st
     return _changes(before, after) or [change for change in _changes(*mapped) if change.field == "event_type"]
 
 
-def _changes(before: Fields, after: Fields) -> list[Change]:
+def _changes(before: _Texts, after: _Texts) -> list[Change]:
     paths = sorted(before.keys() | after.keys())
     return [Change(path, before.get(path), after.get(path)) for path in paths if before.get(path) != after.get(path)]
 
@@ -143,21 +144,12 @@ def _common_start(one: Iterable[object], other: Iterable[object]) -> int:
     return sum(takewhile(bool, map(eq, one, other)))
 
 
-def _fields(document: Any) -> Fields:
-    fields: Fields = {}
-    unseen: list[tuple[str, Any]] = [("", document)]
-    while unseen:
-        path, value = unseen.pop()
-        if isinstance(value, dict) and value:
-            unseen += ((_path(path, name), member) for name, member in value.items())
-        elif isinstance(value, list) and value:
-            unseen += ((_path(path, index), item) for index, item in enumerate(value))
-        elif value is not _ABSENT:
-            fields[path] = value.text if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
-    return fields
-
-
-def _path(parent: str, name: object) -> str:
+def _fields(document: Any) -> _Texts:
     """A dot in a name is escaped, so that no two fields have one path."""
-    step = str(name).replace("\\", "\\\\").replace(".", "\\.") or '""'
-    return f"{parent}.{step}" if parent else step
+    return {
+        ".".join(name.replace("\\", "\\\\").replace(".", "\\.") or '""' for name in path): (
+            value.text if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
+        )
+        for path, value in leaves(document)
+        if value is not _ABSENT
+    }

@@ -236,7 +236,7 @@ def disagreements(in_inbox: EventMetadata, archived: EventMetadata) -> list[str]
 
 def is_state_recorded(event: StoredEvent) -> bool:
     ways_there = {rule.logged_as for (_, new), rule in TRANSITIONS.items() if new is event.state}
-    if event.state is State.RETRACTED and not event.metadata.left_behind:
+    if event.is_a_mistake:
         ways_there = {Action.RETRACTED}
     return event.state is State.PENDING or any(step["outcome"] in ways_there for step in event.history)
 

@@ -3,11 +3,14 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
+
+import jiter
 
 from grant_webhook.aws.archive import IMPORT_METHOD, ArchivedRow, Erased, Gone, RecordKey
 from grant_webhook.aws.bucket import StoredObject
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.events.audit import trace
 from grant_webhook.events.event import EventMetadata, Origin
 from grant_webhook.events.lifecycle import State
@@ -17,8 +20,12 @@ from grant_webhook.gate.request import Envelope
 from grant_webhook.importing.matching import is_imported_id
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
-from grant_webhook.records.listing import Selection, archived_records, find, match_in
+from grant_webhook.records.listing import copies_of, find
 from grant_webhook.records.search import IN_A_DUPLICATE, Match, Sought
+from grant_webhook.records.selection import Selection
+
+_UNFINISHED = Match("", "an earlier erasure of it did not finish", "")
+_size = attrgetter("size")
 
 
 class Wanted(NamedTuple):
@@ -28,22 +35,12 @@ class Wanted(NamedTuple):
     person: str | None = None
 
 
-class FoundEvent(NamedTuple):
-    metadata: EventMetadata
-    match: str | None
-
-
-class FoundRow(NamedTuple):
-    number: int
-    match: str | None
-
-
 class Cut(NamedTuple):
     """How to take the wanted events out of a stored request."""
 
     doomed: list[Claim]
     remainder: Envelope | None  # None if nothing of it can stay.
-    match: str | None
+    match: Match | None
     takes_others: bool  # Whether other events may go with it, because they cannot be separated.
 
 
@@ -57,7 +54,7 @@ class Search:
         self._ids: set[tuple[str, str]] = set()  # Each source and id, as a request would claim it.
         self._fingerprints: set[tuple[str, str]] = set()
         self._amendments: dict[str, list[EventMetadata]] = {}  # By source. They are listed only if needed.
-        self.events: dict[tuple[str, str], FoundEvent] = {}
+        self.events: dict[tuple[str, str], tuple[EventMetadata, Match | None]] = {}  # By source and id.
         for event_id in wanted.event_ids:
             self._add_id(event_id, wanted.source)
         if self.sought:
@@ -89,7 +86,7 @@ class Search:
 
         claims = claims_in(source, envelope.request)
         doomed = list(filter(is_doomed, claims))
-        match = _shown(self.sought and self.sought.in_request(envelope, doomed))
+        match = self.sought and self.sought.in_request(envelope, doomed)
         if not (doomed or match or is_copy or (not claims and self._quotes_an_id(envelope))):
             return None
         remainder = without_events(source, envelope, is_doomed) if doomed else None
@@ -110,15 +107,14 @@ class Search:
 
         return filter(None, in_parallel(examine, self._stack.archive.request_objects(self._wanted.source), _size))
 
-    def imported_rows(self) -> Iterator[tuple[str, str, list[FoundRow]]]:
+    def imported_rows(self) -> Iterator[tuple[str, str, list[ArchivedRow]]]:
         """The source and the key of each part of an imported file that is concerned, and its wanted rows."""
 
-        def examine(listed: tuple[str, StoredObject]) -> tuple[str, str, list[FoundRow]]:
-            source, stored = listed
-            rows = (row for row in self._stack.archive.imported_rows(stored.key) if self.dooms(source, row))
-            return source, stored.key, [FoundRow(row.number, self.mention(row.payload or b"")) for row in rows]
+        def examine(stored: StoredObject) -> tuple[str, str, list[ArchivedRow]]:
+            source, rows = RecordKey(stored.key).source, self._stack.archive.imported_rows(stored.key)
+            return source, stored.key, [row for row in rows if self.dooms(source, row)]
 
-        parts = in_parallel(examine, self._stack.archive.import_objects(self._wanted.source), lambda one: one[1].size)
+        parts = in_parallel(examine, self._stack.archive.import_objects(self._wanted.source), _size)
         return (part for part in parts if part[-1])
 
     def dooms(self, source: str, row: ArchivedRow) -> bool:
@@ -130,28 +126,28 @@ class Search:
         kind, source, name, *_ = key.removesuffix(".json").split("/")
         if kind == "requests":
             return (source, name) in self._fingerprints
-        found = (one.metadata for one in self.events.values() if one.metadata.source == source)
+        found = (one for one, _ in self.events.values() if one.source == source)
         if kind == "imports":
             return any(one.origin is Origin.IMPORT for one in found)
         # An id that was asked for counts too, since its item may have expired after an erasure that broke off.
         asked = self._wanted.event_ids if self._wanted.source in (None, source) else ()
         return name in map(trace, [*asked, *(one.event_id for one in found)])
 
-    def mention(self, body: bytes) -> str | None:
-        return _shown(self.sought and self.sought.in_body(body))
+    def mention(self, body: bytes) -> Match | None:
+        return self.sought and self.sought.in_body(body)
 
     def _add_id(self, event_id: str, source: str | None) -> None:
-        for metadata in self._copies(event_id, source):
-            self._add(metadata, None)
+        for copy in copies_of(self._stack, event_id, source):
+            self._add(copy.metadata, None)
 
-    def _add(self, metadata: EventMetadata, match: str | None) -> None:
+    def _add(self, metadata: EventMetadata, match: Match | None) -> None:
         source, event_id = metadata.source, metadata.event_id
         if (source, event_id) in self.events or metadata.batch_size:
             return
-        self.events[source, event_id] = FoundEvent(metadata, match)
+        self.events[source, event_id] = metadata, match
         self._ids.add((source, content_id(metadata)))
         self._add_matched(metadata)
-        for copy in self._copies(event_id, source):
+        for copy, *_ in copies_of(self._stack, event_id, source):
             self._fingerprints.add((source, copy.fingerprint))
             if not copy.amends:  # A copy that differed may have been sent on, under an id of its own.
                 self._add_id(amendment_id(copy), source)
@@ -170,51 +166,38 @@ class Search:
                 if signed.amends == metadata.event_id:
                     self._add(signed, None)
 
-    def _copies(self, event_id: str, source: str | None) -> list[EventMetadata]:
-        """From the inbox and from the archive. Either can have one that the other lacks."""
-        in_inbox = [event.metadata for event in self._stack.inbox.with_id(event_id, source)]
-        return in_inbox + [record.metadata for record in archived_records(self._stack, event_id, source)]
-
-    def _by_text(self, sought: Sought) -> Iterator[tuple[EventMetadata, str]]:
+    def _by_text(self, sought: Sought) -> Iterator[tuple[EventMetadata, Match]]:
         """It goes by the archive, which has the changed duplicates, and the events whose items have expired."""
         stack, source = self._stack, self._wanted.source
 
-        def search(stored: StoredObject) -> tuple[EventMetadata, str] | None:
+        def search(stored: StoredObject) -> tuple[EventMetadata, Match] | None:
             metadata = None
             try:
                 record = stack.archive.record(stored.key)
                 metadata = record.metadata
                 match = sought.in_record(stack.archive, metadata, record.content)
             except Erased as erased:
-                metadata, match = metadata or erased.event, sought.in_marker(erased)
+                metadata, match = metadata or erased.event, sought.in_body(jiter.to_json(erased.kept))
                 if metadata and not match:
                     return self._if_unfinished(metadata)
             except Gone:
                 return None
             if match and RecordKey(stored.key).is_duplicate:
                 match = match._replace(where=IN_A_DUPLICATE)
-            return (metadata, str(match)) if metadata and match else None
+            return (metadata, match) if metadata and match else None
 
         # These go first, so that an event which is published meanwhile is seen here or in the archive.
         for event in find(stack, Selection(source=source, states=(State.PENDING, State.FAILED))):
-            if match := match_in(stack, event, sought):
-                yield event.metadata, str(match)
+            if match := sought.in_event(stack.archive, event):
+                yield event.metadata, match
         yield from filter(None, in_parallel(search, stack.archive.record_objects(source), _size))
 
-    def _if_unfinished(self, metadata: EventMetadata) -> tuple[EventMetadata, str] | None:
+    def _if_unfinished(self, metadata: EventMetadata) -> tuple[EventMetadata, Match] | None:
         """An erasure that was interrupted may have removed the text, and not yet the rest."""
         event = self._stack.inbox.get(metadata.key)
-        return None if event and event.state is State.ERASED else (metadata, "an earlier erasure of it did not finish")
+        return None if event and event.state is State.ERASED else (metadata, _UNFINISHED)
 
     def _quotes_an_id(self, envelope: Envelope) -> bool:
         """For a body that cannot be parsed, such as one that was cut off."""
         ids = [*self._wanted.event_ids, *(event_id for name, event_id in self._ids if name == envelope.source)]
         return any(Sought(json.dumps(one, ensure_ascii=False)).in_body(envelope.request.body) for one in ids)
-
-
-def _size(stored: StoredObject) -> int:
-    return stored.size
-
-
-def _shown(match: Match | None) -> str | None:
-    return str(match) if match else None

@@ -1,20 +1,23 @@
-"""Reads one event's story: each request that brought it, how a repeat differed, and what superseded it."""
+"""Reads what goes by one name: an event's story, or every event, resource and dead letter that has it."""
 
+from collections import Counter
 from contextlib import suppress
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 from grant_webhook.aws.archive import Erased, Gone, record_key
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import in_parallel
+from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.stack import Stack
+from grant_webhook.dead_letters.index import letters_claiming
 from grant_webhook.delivery.status import DeliveryState, delivery_states
-from grant_webhook.events.event import Content, EventMetadata, Origin, StoredEvent
+from grant_webhook.events.event import EventMetadata, Origin, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, NotFound
 from grant_webhook.records.changes import Change, Version, changes_from_row, versions
-from grant_webhook.records.listing import EventSummary, archived_records, content_of
+from grant_webhook.records.listing import Copy, EventSummary, copies_of, find
+from grant_webhook.records.selection import Selection
 from grant_webhook.records.timeline import overtaker_of
 from grant_webhook.replay.rehearsal import hold_reason
 
@@ -22,15 +25,8 @@ from grant_webhook.replay.rehearsal import hold_reason
 _REPEATS_OPENED = 20
 
 
-class ArrivalKind(StrEnum):
-    ACCEPTED = "accepted"
-    IMPORTED = "imported"
-    IGNORED = "ignored"
-    REPEAT = "repeat"  # Its body differs from the first. An identical repeat leaves only an audit line.
-
-
 class Arrival(NamedTuple):
-    kind: ArrivalKind
+    kind: str  # Accepted, imported, ignored, or a repeat whose body differs. Any other leaves only an audit line.
     metadata: EventMetadata
     payload: bytes | None = None  # None if it was erased.
     envelope: Envelope | None = None  # None too if its batch could not be kept without an erased event.
@@ -54,37 +50,28 @@ class EventDetail(NamedTuple):
     deliveries: list[DeliveryState]
 
 
-class _Copy(NamedTuple):
-    """An arrival whose request has not been read yet."""
-
-    metadata: EventMetadata
-    content: Content | None
-    is_repeat: bool = False
-    event: StoredEvent | None = None  # None for a repeat, and once its item has expired.
-
-
 def event_detail(deployment: Deployment, event_id: str, source: str | None = None) -> EventDetail:
     stack = deployment.stack
     own, *others = _copies(stack, event_id, source)
-    repeats = [copy for copy in others if copy.is_repeat]
+    repeats = [copy for copy in others if copy.is_duplicate]
     changed = versions(deployment, event_id, own.metadata.source) if repeats else []
     by_arrival = {version.record.metadata.arrival: version for version in changed}
 
     first = _open(stack, own)
 
-    def compared(copy: _Copy) -> Arrival:
+    def compared(copy: Copy) -> Arrival:
         arrival, version = _open(stack, copy), by_arrival.get(copy.metadata.arrival)
         # A repeat may differ only in fields that its sender changes on a retry, or in the rest of its batch.
-        is_comparable = copy.is_repeat and not copy.metadata.ignored
+        is_comparable = copy.is_duplicate and not copy.metadata.ignored
         return arrival._replace(
             differs=bool(version) if is_comparable else arrival.payload != first.payload, version=version
         )
 
-    wanted = [*(copy for copy in others if not copy.is_repeat), *repeats[-_REPEATS_OPENED:]]
+    wanted = [*(copy for copy in others if not copy.is_duplicate), *repeats[-_REPEATS_OPENED:]]
     arrivals = [first, *in_parallel(compared, wanted)]
     overtaker = overtaker_of(stack, own.event) if own.event else None
     return EventDetail(
-        EventSummary.of(own.event) if own.event else EventSummary.of_archived(own.metadata),
+        own.summary,
         first,
         sorted(arrivals, key=lambda arrival: arrival.metadata.arrived_at),
         len(repeats[:-_REPEATS_OPENED]),
@@ -104,44 +91,28 @@ def get_arrival(stack: Stack, event_id: str, source: str | None, arrival_id: str
     raise NotFound("This event has no such arrival. `grant-webhook events show` lists those that it has.")
 
 
-def _copies(stack: Stack, event_id: str, source: str | None) -> list[_Copy]:
-    """Every stored copy with this id: first the event's own, and then the others, oldest first."""
-    events = stack.inbox.with_id(event_id, source)
-    source = _only_source({event.metadata.source for event in events}) or source
-    copies = {
-        record.metadata.arrival: _Copy(record.metadata, record.content, record.is_duplicate)
-        for record in archived_records(stack, event_id, source)
-    }
-    copies |= {event.metadata.arrival: _Copy(event.metadata, event.content, event=event) for event in events}
-    if not _only_source({copy.metadata.source for copy in copies.values()}):
+def _copies(stack: Stack, event_id: str, source: str | None) -> list[Copy]:
+    """First the event's own, and then the others, oldest first. A source whose event has expired gives way."""
+    copies = copies_of(stack, event_id, source)
+    sources = {one.metadata.source for one in copies if one.event} or {one.metadata.source for one in copies}
+    if not sources:
         raise NotFound("No event has this id. `grant-webhook audit` also looks among rejected deliveries.")
-    in_order = sorted(copies.values(), key=lambda copy: copy.metadata.arrived_at)
-    own = min(in_order, key=lambda copy: (copy.metadata.ignored, copy.is_repeat, copy.event is None))
-    return [own, *(copy for copy in in_order if copy is not own)]
-
-
-def _only_source(sources: set[str]) -> str | None:
     if len(sources) > 1:
         raise Failure(f"Several sources have used this id: pass --source with one of {', '.join(sorted(sources))}.")
-    return next(iter(sources), None)
+    copies = [copy for copy in copies if copy.metadata.source in sources]
+    own = min(copies, key=lambda copy: (copy.metadata.ignored, copy.is_duplicate, copy.event is None))
+    return [own, *(copy for copy in copies if copy is not own)]
 
 
-def _open(stack: Stack, copy: _Copy) -> Arrival:
+def _open(stack: Stack, copy: Copy) -> Arrival:
     metadata = copy.metadata
-    arrival = Arrival(_kind(copy), metadata)
+    kind = "ignored" if metadata.ignored else "imported" if metadata.origin == Origin.IMPORT else "accepted"
+    arrival = Arrival("repeat" if copy.is_duplicate else kind, metadata)
     with suppress(Gone):
-        if content := content_of(stack, copy.event) if copy.event else copy.content:
-            arrival = arrival._replace(payload=stack.archive.payload(metadata, content))
-            arrival = arrival._replace(envelope=stack.archive.envelope(metadata, content))
+        content = copy.content or stack.archive.record(record_key(metadata)).content
+        arrival = arrival._replace(payload=stack.archive.payload(metadata, content))
+        arrival = arrival._replace(envelope=stack.archive.envelope(metadata, content))
     return arrival
-
-
-def _kind(copy: _Copy) -> ArrivalKind:
-    if copy.is_repeat:
-        return ArrivalKind.REPEAT
-    if copy.metadata.ignored:
-        return ArrivalKind.IGNORED
-    return ArrivalKind.IMPORTED if copy.metadata.origin == Origin.IMPORT else ArrivalKind.ACCEPTED
 
 
 def _kept(stack: Stack, metadata: EventMetadata) -> dict[str, Any]:
@@ -151,3 +122,21 @@ def _kept(stack: Stack, metadata: EventMetadata) -> dict[str, Any]:
         except Erased as erased:
             return erased.kept
     return {}
+
+
+class SearchResults(NamedTuple):
+    events: list[EventSummary]
+    resources: list[tuple[str, int, int]]  # A source, with how many events and dead letters the resource has there.
+    letters: list[tuple[DeadLetter, str]]  # Each has its `Naming`, or "own" if the name is its id.
+
+
+def look_up(deployment: Deployment, name: str) -> SearchResults:
+    """Find everything that goes by one name. No kind of match hides another."""
+    stack = deployment.stack
+    events = [copy.summary for copy in copies_of(stack, name, None) if not copy.is_duplicate]
+    named = stack.dead_letters.read(one for one in stack.dead_letters.listing() if one.id == name)
+    letters = [*letters_claiming(deployment, name), *((letter, "own") for _, letter in named)]
+
+    accepted = Counter(event.metadata.source for event in find(stack, Selection(resource=name)))
+    rejected = Counter(letter.source for letter, naming in letters if naming == "resource")
+    return SearchResults(events, [(one, accepted[one], rejected[one]) for one in sorted(accepted | rejected)], letters)

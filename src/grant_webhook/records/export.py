@@ -4,7 +4,7 @@ The inbox gives the rows, and each is checked against the archive. The archive i
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +14,7 @@ import jiter
 
 from grant_webhook.aws.archive import IMPORT_METHOD, Erased, Gone, Record, RecordKey, record_key, request_key
 from grant_webhook.aws.bucket import ObjectVersion
-from grant_webhook.aws.parallel import in_chunks, in_parallel
+from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.events.audit import Action, trace
 from grant_webhook.events.event import Content, EventMetadata, StoredEvent, digest
 from grant_webhook.events.lifecycle import State
@@ -25,6 +25,7 @@ from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import from_iso
 from grant_webhook.operations.deployment import Deployment
+from grant_webhook.operations.plan import ShowProgress, no_progress
 from grant_webhook.records.check import (
     CLOCK_SKEW,
     FIXED_FIELDS,
@@ -34,10 +35,9 @@ from grant_webhook.records.check import (
     is_state_recorded,
 )
 from grant_webhook.records.export_folder import Discrepancy, ExportFolder, Form, Report, Row, auditors_page
-from grant_webhook.records.listing import LISTED, EventSummary, Selection, find, find_matches, match_in
+from grant_webhook.records.listing import EventSummary, find, find_matches
 from grant_webhook.records.search import Match
-
-Progress = Callable[[Iterable[Any], str], Iterable[Any]]  # Passes items through, and shows a count of them.
+from grant_webhook.records.selection import LISTED, Selection
 
 _CUT = "body:events outside the selection"
 _CHUNK_EVENTS = 100
@@ -62,7 +62,7 @@ def export_events(
     form: Form = "csv",
     fields: Sequence[str] = (),
     *,
-    progress: Progress = lambda items, _noun: items,
+    progress: ShowProgress = no_progress,
 ) -> Report:
     """`fields` are paths into the payload, and each gets a column. The folder is written whatever is found."""
     folder = ExportFolder(path, form)
@@ -96,7 +96,7 @@ class _Export:
         self._folder, self._notes, self._checker = folder, notes, Checker(self._stack)
         self._report = Report()
 
-    def run(self, progress: Progress) -> Report:
+    def run(self, progress: ShowProgress) -> Report:
         everything = Selection(source=self._selection.source, states=tuple(State), more_sources=tuple(self._sources))
         for event in progress(find(self._stack, everything), "events listed"):
             self._note_listed(event)
@@ -105,7 +105,7 @@ class _Export:
                 self._add(entry, write)
             for other in progress(in_parallel(self._examine, self._other_records()), "other records read"):
                 if isinstance(other, Discrepancy):
-                    self._report.findings.append(other)
+                    self._report.discrepancies.append(other)
                 elif other:
                     self._add(other, write)
         requests = self._notes.execute("SELECT key, is_one_event FROM requests")
@@ -157,16 +157,14 @@ class _Export:
 
         event = stack.inbox.get(metadata.key)
         event = event if event and event.metadata.arrival == metadata.arrival else None
-        if (
-            event
-            and not (disagreements(event.metadata, metadata) or selection.admits(event))
-            and is_state_recorded(event)
-        ):
+        is_sound = event and is_state_recorded(event) and not disagreements(event.metadata, metadata)
+        if event and is_sound and not selection.admits(event):
             return None
         if event is None and selection.states != LISTED and self._checker.has_expired(metadata):
             return None
-        match = selection.sought and match_in(stack, event or StoredEvent(metadata, State.QUEUED, ""), selection.sought)
-        if selection.sought and not match:  # The text may have been there before it was changed.
+        sought = selection.sought
+        match = sought and sought.in_event(stack.archive, event or StoredEvent(metadata, State.QUEUED, ""))
+        if sought and not match:  # The text may have been there before it was changed.
             return Discrepancy(key.source, metadata.event_id, "; ".join(faults)) if faults else None
         return self._entry(event.metadata if event else metadata, event, match)
 
@@ -223,9 +221,8 @@ class _Export:
         if counts == "yes":
             report.blanks.update(field for column, field in self._columns.items() if row[column] is None)
         if checked.faults:
-            report.findings.append(
-                Discrepancy(metadata.source, metadata.event_id, "; ".join(dict.fromkeys(checked.faults)))
-            )
+            faults = "; ".join(dict.fromkeys(checked.faults))
+            report.discrepancies.append(Discrepancy(metadata.source, metadata.event_id, faults))
         self._notes.execute("INSERT OR IGNORE INTO exported VALUES (?)", (record_key(metadata),))
         for event_id in (metadata.event_id, content_id(metadata)):
             self._notes.execute("INSERT INTO ids VALUES (?, ?)", (metadata.source, event_id))

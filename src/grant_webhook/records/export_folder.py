@@ -12,14 +12,16 @@ from hashlib import file_digest
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from grant_webhook.build import VERSION
+from grant_webhook.dead_letters.listing import letters_of
 from grant_webhook.gate.formats.json import with_payload
+from grant_webhook.gate.times import iso
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
-from grant_webhook.operations.words import plural
 from grant_webhook.records.check import Result
-from grant_webhook.records.listing import EventSummary, Selection
-from grant_webhook.records.lookup import letters_of
-from grant_webhook.release import VERSION
+from grant_webhook.records.listing import EventSummary
+from grant_webhook.records.selection import Selection
+from grant_webhook.words import harmless, plural
 
 Form = Literal["csv", "jsonl"]
 Row = Mapping[str, Any]  # Its `payload` is JSON, which is written as it stands, however deep it is.
@@ -34,6 +36,7 @@ COLUMNS = (
 
 _SUBFOLDERS = ("envelopes", "duplicates")
 _MAX_CELL_CHARACTERS = 32_767  # Excel's. A longer cell spills into the next rows.
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
 _PLAIN_INTEGER = re.compile(r"0|[1-9]\d{0,10}")  # Longer ones are shown as 1.2E+11, then rounded.
 _AMOUNT = re.compile(r"-?(?:0|[1-9]\d{0,10})(?:\.\d{1,4})?")  # A spreadsheet keeps all 15 of its digits.
 _FORMULA_OR_NUMBER = re.compile(
@@ -51,7 +54,7 @@ On         {now:%Y-%m-%d at %H:%M} ({zone})
 From       {place}, with grant-webhook {version}
 
 {verdict}
-{findings}
+{discrepancies}
 WHAT IS HERE
 
 {table} has {events}, one to a row. An event is one notice from a funder or a payment service.
@@ -103,7 +106,7 @@ class Discrepancy(NamedTuple):
 
 @dataclass
 class Report:
-    findings: list[Discrepancy] = field(default_factory=list)
+    discrepancies: list[Discrepancy] = field(default_factory=list)
     results: Counter[Result] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
     blanks: Counter[str] = field(default_factory=Counter)  # For each chosen field, the counted rows that lack it.
@@ -117,8 +120,8 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        if self.findings:
-            return f"THE CHECK FAILED for {plural(len(self.findings), 'event')}:"
+        if self.discrepancies:
+            return f"THE CHECK FAILED for {plural(len(self.discrepancies), 'event')}:"
         partly = self.results.total() - self.results[Result.PASSED]
         return "No change or removal was found." + (f" {partly:,} could not be fully checked." if partly else "")
 
@@ -175,18 +178,18 @@ def auditors_page(deployment: Deployment, selection: Selection, report: Report, 
     zone, genuine, unverified = deployment.zone, [], 0
     for letter, _ in letters_of(deployment, selection):
         if letter.authentic:
-            genuine.append(f"{letter.id} from {letter.source}, at {letter.received_at}: {letter.reason}")
+            genuine.append(f"{letter.id} from {letter.source}, at {iso(letter.received_at)}: {letter.reason}")
         unverified += not letter.authentic
     report.genuine_letters = len(genuine)
     return _PAGE_TEXT.format(
-        asked=_on_one_line(selection.in_words(zone)),
+        asked=harmless(selection.in_words(zone)),
         caller=deployment.caller,
         now=deployment.stack.now().astimezone(zone),
         zone=zone,
         place=deployment.place,
         version=VERSION,
         verdict=report.verdict,
-        findings=_lines(report.findings),
+        discrepancies=_lines(report.discrepancies),
         table=table,
         events=plural(report.results.total(), "event"),
         counts=_tally(report.counts),
@@ -207,21 +210,12 @@ def _tally(counts: Mapping[str, int]) -> str:
 
 
 def _lines(items: Iterable[object]) -> str:
-    return "".join(f"    {_on_one_line(str(item))}\n" for item in items)
-
-
-def _on_one_line(text: str) -> str:
-    """A sender's text must not pass for a line of the page."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+    return "".join(f"    {harmless(str(item))}\n" for item in items)
 
 
 def spreadsheet_cell(value: object) -> str:
     """An apostrophe keeps a sender's text from being run as a formula, or turned into a number or a date."""
-    text = (
-        ""
-        if value is None
-        else re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", lambda found: ascii(found[0])[1:-1], str(value))
-    )
+    text = "" if value is None else re.sub(_CONTROL, lambda found: harmless(found[0]), str(value))
     if len(text) > _MAX_CELL_CHARACTERS:
         return "(too long for a cell: see the envelope)"
     if isinstance(value, bool) or _PLAIN_INTEGER.fullmatch(text) or not _FORMULA_OR_NUMBER.fullmatch(text):

@@ -10,14 +10,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 from urllib.parse import unquote, unquote_plus
 
 import jiter
 
 from grant_webhook.aws.archive import Archive, Erased, Gone
-from grant_webhook.events.event import Content, EventMetadata
-from grant_webhook.gate.formats.json import parse_json
+from grant_webhook.events.event import Content, EventMetadata, StoredEvent
+from grant_webhook.gate.formats.json import leaves, parse_json
 from grant_webhook.gate.mapping.claims import Claim
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.request import Envelope
@@ -82,13 +82,18 @@ class Sought(NamedTuple):
         body = Envelope.from_json(content.envelope).request.body if content.envelope else payload
         return self.in_body(payload) or (self.in_body(body) if body != payload else None)
 
-    def in_marker(self, erased: Erased) -> Match | None:
-        return self.in_body(jiter.to_json(erased.kept))
-
-    def in_duplicates(self, archive: Archive, metadata: EventMetadata) -> Match | None:
-        for record in archive.duplicates(metadata):
+    def in_event(self, archive: Archive, event: StoredEvent) -> Match | None:
+        """In the event or in a changed duplicate of it. Of an erased event, only the fields that were kept are left."""
+        try:
+            if match := self.in_record(archive, event.metadata, archive.content(event)):
+                return match
+        except Erased as erased:
+            return self.in_body(jiter.to_json(erased.kept))
+        except Gone:
+            pass
+        for _, metadata, content in archive.records(event.metadata.source, event.key.event_id, only_duplicates=True):
             with suppress(Gone):
-                if match := self.in_record(archive, record.metadata, record.content):
+                if match := self.in_record(archive, metadata, content):
                     return match._replace(where=IN_A_DUPLICATE)
         return None
 
@@ -104,16 +109,10 @@ def _person_pattern(text: str) -> str:
 def _full_names(body: bytes) -> Iterator[str]:
     """Join the fields whose paths differ only in "first" and "last", so that two people's names are never mixed."""
     firsts, lasts = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    unseen: list[tuple[str, Any]] = []
     with suppress(Refusal):
-        unseen.append(("", parse_json(body).value))
-    while unseen:
-        path, value = unseen.pop()
-        if isinstance(value, dict | list):
-            members = value.items() if isinstance(value, dict) else enumerate(value)
-            unseen += ((f"{path}.{name}".lower(), member) for name, member in members)
-        elif isinstance(value, str) and (field := _NAME_FIELD.fullmatch(path)):
-            (firsts if field[2] else lasts)[re.sub(r"[_ -]", "", field[1] + field[3])].append(value)
+        for path, value in leaves(parse_json(body).value):
+            if isinstance(value, str) and (field := _NAME_FIELD.fullmatch(".".join(path).lower())):
+                (firsts if field[2] else lasts)[re.sub(r"[_ -]", "", field[1] + field[3])].append(value)
     for person, names in firsts.items():
         yield from (" ".join(pair[::step]) for pair in product(names, lasts[person]) for step in (1, -1))
 

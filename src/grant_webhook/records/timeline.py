@@ -16,7 +16,8 @@ from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.order import era_number
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import EventSummary, Selection, find
+from grant_webhook.records.listing import EventSummary, find
+from grant_webhook.records.selection import Selection
 
 
 class Gap(NamedTuple):
@@ -52,7 +53,7 @@ def timeline(deployment: Deployment, source: str, resource_id: str) -> Timeline:
     before = defaultdict[int, list[TimelineEntry]](list)  # What stands before the event at each index.
 
     # A rejected delivery's sequence may be forged. Like a dismissal, it follows what had arrived by then.
-    letters = (one.letter for one in letters_claiming(deployment, resource_id, source) if one.claims != "event")
+    letters = (letter for letter, naming in letters_claiming(deployment, resource_id, source) if naming != "event")
     dated = [(letter.received_at, TimelineEntry(rejected=DeadLetterSummary.of(letter))) for letter in letters]
     dated += ((one.at, TimelineEntry(dismissed=one)) for one in dismissed(deployment.stack, resource_id, source))
     earliest = list(accumulate((event.metadata.arrived_at for event in reversed(events)), min))[::-1]
@@ -71,13 +72,14 @@ def timeline(deployment: Deployment, source: str, resource_id: str) -> Timeline:
         ahead = overtakers.get(event.key)
         entries += [*before[index], TimelineEntry(EventSummary.of(event), ahead and EventSummary.of(ahead))]
     described = deployment.described.get(source)
-    sent = (one for one in reversed(events) if one.state in SENT or (one.metadata.sent_to and not _is_retracted(one)))
+    standing = (one for one in reversed(events) if one.state is not State.RETRACTED)
+    sent = (one for one in standing if one.state in SENT or one.metadata.sent_to)
     return Timeline(entries + before[len(events)], bool(described and described.order.consecutive), next(sent, None))
 
 
 def overtaker_of(stack: Stack, event: StoredEvent) -> StoredEvent | None:
     """The event that went ahead of one that was withheld or flagged late."""
-    if not event.is_held_back or event.metadata.resource_id is None:
+    if not event.was_late or event.metadata.resource_id is None:
         return None
     resource = Selection(source=event.metadata.source, resource=event.metadata.resource_id)
     return _overtakers(list(find(stack, resource))).get(event.key)
@@ -87,8 +89,8 @@ def _overtakers(by_version: list[StoredEvent]) -> dict[EventKey, StoredEvent]:
     """For each event that was held back: the next, or one in the same position, that went in its turn."""
     found, ahead = {}, None
     for _, level in groupby(reversed(by_version), lambda event: event.metadata.position):
-        for event in sorted(level, key=lambda event: event.is_held_back):
-            if event.is_held_back and ahead:
+        for event in sorted(level, key=lambda event: event.was_late):
+            if event.was_late and ahead:
                 found[event.key] = ahead
             elif event.state in (*SENT, State.RETRACTED, State.ERASED) and not event.late:
                 # One that has since been retracted or erased is named only if no other explains it.
@@ -100,10 +102,9 @@ def _restarts(stack: Stack, events: list[StoredEvent]) -> Iterator[int]:
     """The index of the first event of each sequence that started again."""
     if not events:
         return
-    resource, last = Resource.of(stack, events[0].metadata), ""
-    resource.history = events
+    resource, last = Resource.with_history(stack, events), ""
     for index, event in enumerate(events):
-        number = era_number(event.metadata.version or resource.first_version(event.metadata))
+        number = era_number(resource.version_of(event.metadata))
         began = max((era.restart.began_at for era in resource.watermark.eras if era.number <= number), default="")
         if began > last:
             last = began
@@ -115,10 +116,6 @@ def _gaps(events: list[StoredEvent]) -> Iterator[tuple[int, Gap]]:
     indexes: dict[int, int] = {}
     for index, event in enumerate(events):
         own = event.metadata
-        if own.order_by == "sequence" and own.sequence is not None and (own.left_behind or not _is_retracted(event)):
+        if own.order_by == "sequence" and own.sequence is not None and not event.is_a_mistake:
             indexes.setdefault(own.sequence, index)
     return ((indexes[high], Gap(low + 1, high - 1)) for low, high in pairwise(sorted(indexes)) if high > low + 1)
-
-
-def _is_retracted(event: StoredEvent) -> bool:
-    return event.state is State.RETRACTED

@@ -14,12 +14,12 @@ from grant_webhook.gate.verdict import Passed
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step
-from grant_webhook.operations.words import plural
 from grant_webhook.pipeline.admit import Admission
 from grant_webhook.records.changes import Version, versions
 from grant_webhook.replay.events import requeue
 from grant_webhook.replay.readmit import source_for_replay
 from grant_webhook.replay.rehearsal import Rehearsal
+from grant_webhook.words import plural
 
 
 def plan_amend(deployment: Deployment, event_id: str, source: str | None = None, version: str | None = None) -> Plan:
@@ -43,9 +43,7 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
 
     def run() -> Iterator[Step]:
         step, admission = expected(), Admission(stack, rules, passed, Origin(duplicate.origin), amends=first_id)
-        ((outcome, _),) = admission.run()
-        if admission.failure:
-            raise admission.failure
+        ((outcome, _),) = admission.run_or_raise()
         yield step if outcome is Outcome.ACCEPTED else Step.about(amendment, Effect.DUPLICATE)
 
     return Plan("events amend", summary, [expected()], run)
@@ -55,9 +53,9 @@ def _plan_sending_again(deployment: Deployment, key: EventKey, chosen: Version, 
     """A version that has been sent goes again only if another has taken its place since."""
     stack = deployment.stack
     sent = stack.inbox.get(key)
-    others = stack.amendments.of(key.source, sent.metadata.amends or "") if sent and sent.state in SENT else {}
+    others = stack.marks.amendments(key.source, sent.metadata.amends or "") if sent and sent.state in SENT else {}
     if sent is None or max(others, key=others.__getitem__, default=key.event_id) == key.event_id:
-        return Plan("events amend", f"Version {chosen.id} has been sent as {key.event_id}.", [], lambda: iter(()))
+        return Plan("events amend", f"Version {chosen.id} has been sent as {key.event_id}.")
     step = Step.about(sent.metadata, Effect.SENT, "flagged as a replay")
     return Plan("events amend", summary, [step], lambda: requeue(deployment, [(sent, Mode.CORRECTION)]))
 

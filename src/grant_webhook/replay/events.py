@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 
 from grant_webhook.attention.dismissals import Dismissals
+from grant_webhook.aws.deliveries import Owed
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.listing import DeadLetterSelection, find_letters, remove_letter
-from grant_webhook.delivery.resend import plan_catch_up, plan_resend
+from grant_webhook.dead_letters.listing import find_letters, remove_letter
+from grant_webhook.delivery.control import plan_catch_up, plan_resend
 from grant_webhook.delivery.status import find_destination, not_taken
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Mode, StoredEvent
@@ -16,12 +17,13 @@ from grant_webhook.gate.source import QUEUE
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step, leaving_out, side_by_side
-from grant_webhook.operations.words import plural
-from grant_webhook.pipeline.send import recipients
-from grant_webhook.pipeline.transition import transition
-from grant_webhook.records.listing import LISTED, Selection, expired, find
+from grant_webhook.pipeline.settle import recipients
+from grant_webhook.records.listing import expired, find
+from grant_webhook.records.selection import LISTED, DeadLetterSelection, Selection
 from grant_webhook.replay.readmit import plan_ignored_replay
+from grant_webhook.words import plural
 
+_OF_FAILED_EVENTS = DeadLetterSelection(reason=Action.ERR_PUBLISH_FAILED)
 # Each of these is sent only if it is named, by its id or its state.
 _UNSENT = (State.SUPERSEDED, State.HELD, State.DUPLICATE, State.FAILED)
 
@@ -49,26 +51,21 @@ def plan_replay(
         if is_everything:
             return plan_catch_up(deployment, destination, missed_by)
     missed = not_taken(deployment, destination, selection.event_ids, selection.source) if destination else ()
-    events, left_out = _selected(
-        deployment.stack, selection, [owed.delivery.event for owed in missed], can_be_unsent=not to
-    )
+    events, left_out = _selected(deployment.stack, selection, missed, can_be_unsent=not to)
     if destination:
         return plan_resend(deployment, destination, events, left_out)
     if to:
         events = [event for event in events if QUEUE in recipients(deployment.catalog, event.metadata)]
     steps = [Step.about(event.metadata, Effect.SENT, _how(event)) for event in events]
-    summary = (
-        f"Send {plural(len(events), 'event')}{' to the queue alone' if to else ''}, in order.{leaving_out(left_out)}"
-    )
+    where = " to the queue alone" if to else ""
+    summary = f"Send {plural(len(events), 'event')}{where}, in order.{leaving_out(left_out)}"
 
     def run() -> Iterator[Step]:
         # The event's own state is what lists a failure, so its dead letter can go first.
         failed = {(one.metadata.source, one.metadata.event_id) for one in events if one.state is State.FAILED}
-        letters = (
-            find_letters(deployment.stack, DeadLetterSelection(reason=Action.ERR_PUBLISH_FAILED)) if failed else ()
-        )
-        for letter in (letter for _, letter in letters if (letter.source, letter.event_id) in failed):
-            remove_letter(deployment, letter, Action.LETTER_REPLAYED)
+        for _, letter in find_letters(deployment.stack, _OF_FAILED_EVENTS) if failed else ():
+            if (letter.source, letter.event_id) in failed:
+                remove_letter(deployment, letter, Action.LETTER_REPLAYED)
         yield from requeue(deployment, map(_sent_again, events), to)
 
     return Plan("events replay", summary, steps, run)
@@ -79,38 +76,33 @@ def _sent_again(event: StoredEvent) -> tuple[StoredEvent, Mode]:
 
 
 def _selected(
-    stack: Stack, selection: Selection, missed: list[StoredEvent], *, can_be_unsent: bool
+    stack: Stack, selection: Selection, missed: Iterable[Owed], *, can_be_unsent: bool
 ) -> tuple[list[StoredEvent], Counter[str]]:
     """The events to send, in order, and how many of the selection are left out for each reason.
 
     An event that a destination has `missed` can be sent from that record, once its own item has expired.
     """
-    sendable, is_by_id = (*SENT, State.RETRACTED, *_UNSENT * can_be_unsent), bool(selection.event_ids)
+    sendable, is_by_id = (*SENT, State.RETRACTED, *(_UNSENT if can_be_unsent else ())), bool(selection.event_ids)
     is_by_state = selection.states != LISTED
     if is_by_state and not set(selection.states) <= set(sendable):
-        raise WrongCall(
-            f"{'Replay' if can_be_unsent else '--to'} takes events that are {', '.join(sendable)}."
-            + " It takes ignored ones alone." * can_be_unsent
-        )
+        taker, more = ("Replay", " It takes ignored ones alone.") if can_be_unsent else ("--to", "")
+        raise WrongCall(f"{taker} takes events that are {', '.join(sendable)}.{more}")
     states = selection.states if is_by_state else (*(sendable if is_by_id else SENT), State.RETRACTED, State.ERASED)
     # One that is pending is on its way, perhaps from a run that was interrupted.
     listed = find(stack, selection._replace(states=(*states, State.PENDING)))
-    whole = {one.key: one for one in missed if selection.admits(one)}
+    whole = {owed.delivery.event.key: owed.delivery.event for owed in missed if selection.admits(owed.delivery.event)}
     whole |= stack.inbox.get_many(chain((one.key for one in listed), whole))
     found = [event for event in whole.values() if event.state in (*states, State.PENDING)]
     dismissals, events, left_out = Dismissals(stack), [], Counter[str]()
     for event in (event for event in found if event.state is not State.PENDING and not event.metadata.ignored):
         is_retracted = event.state is State.RETRACTED
-        if event.state is State.ERASED or (is_retracted and not event.metadata.left_behind):
+        if event.state is State.ERASED or event.is_a_mistake:
             left_out[event.state] += 1
         elif event.state is State.LOADED and not (is_by_id or is_by_state):
             left_out["imported with --no-send (--state loaded sends those)"] += 1
         elif event.metadata.left_behind and not (is_by_id or (is_by_state and is_retracted)):
-            left_out[
-                "from before a restart (--state retracted sends those)"
-                if is_retracted
-                else "from before a restart (their ids send those)"
-            ] += 1
+            how = "--state retracted sends those" if is_retracted else "their ids send those"
+            left_out[f"from before a restart ({how})"] += 1
         elif is_by_state and not is_by_id and dismissals.cover_event(event):
             left_out["dismissed"] += 1
         else:
@@ -123,7 +115,8 @@ def _selected(
         )
     if not (is_by_id or is_by_state):
         left_out["expired"] = sum(1 for _ in expired(stack, selection))
-    return in_order(events), left_out
+    events.sort(key=lambda one: (one.metadata.source, one.metadata.resource_id or "", one.metadata.rank))
+    return events, left_out
 
 
 def _check_is_described(deployment: Deployment, destination: str) -> None:
@@ -132,10 +125,6 @@ def _check_is_described(deployment: Deployment, destination: str) -> None:
     except WrongCall as error:
         advice = f"If it was removed, put it back and deploy, or use --missed-by {destination} --to ANOTHER."
         raise WrongCall(f"{error} {advice}") from None
-
-
-def in_order(events: Iterable[StoredEvent]) -> list[StoredEvent]:
-    return sorted(events, key=lambda one: (one.metadata.source, one.metadata.resource_id or "", one.metadata.rank))
 
 
 def requeue(
@@ -159,7 +148,7 @@ def requeue(
 def change(deployment: Deployment, old: StoredEvent, new: StoredEvent, effect: Effect) -> Step:
     """Make a transition if the event is still as the plan found it, and report what happened."""
     try:
-        transition(deployment.stack, Actor.OPERATOR, old, new, caller=deployment.caller)
+        deployment.stack.inbox.transition(Actor.OPERATOR, old, new, caller=deployment.caller)
     except LostRace:
         return Step.about(old.metadata, Effect.CHANGED)
     return Step.about(old.metadata, effect)

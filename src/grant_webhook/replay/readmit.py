@@ -16,11 +16,11 @@ from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed, Rejected, Verdict, judge_again
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.plan import Effect, Plan, Step
-from grant_webhook.operations.words import plural
 from grant_webhook.pipeline.admit import Admission
-from grant_webhook.pipeline.transition import transition
-from grant_webhook.records.listing import Selection, content_of, find
+from grant_webhook.records.listing import find
+from grant_webhook.records.selection import Selection
 from grant_webhook.replay.rehearsal import Rehearsal
+from grant_webhook.words import plural
 
 Judged = tuple[Source, Passed | Rejected, list[StoredEvent]]
 
@@ -37,17 +37,30 @@ def lowest_position(source: Source, verdict: Verdict) -> str:
     return min((position(source.order.by, one.sequence, one.occurred_at, one.stage) for one in events), default="")
 
 
-def readmit(stack: Stack, source: Source, passed: Passed, origin: Origin, rehearsal: Rehearsal) -> Iterator[Step]:
-    """Store the events, and say what `publish` does with each, judged by how things stand now."""
-    expected = rehearsal.steps(source, passed, origin)
-    admission = Admission(stack, source, passed, origin)
-    for step, (outcome, event_id) in zip(expected, admission.run(), strict=True):
-        if outcome is Outcome.DUPLICATE and step.event_id == event_id:  # With another id, it is an amendment.
-            yield step._replace(effect=Effect.DUPLICATE, detail=None)
-        elif outcome is not Outcome.ERR_UNAVAILABLE:
-            yield step
-    if admission.failure:
-        raise admission.failure
+class Readmission:
+    """Admits requests in turn or, unless it `is_real`, only says what would become of their events."""
+
+    def __init__(self, stack: Stack, *, is_real: bool) -> None:
+        self._stack = stack
+        self._rehearsal = Rehearsal(stack)
+        self.is_real = is_real
+
+    def steps(self, source: Source, verdict: Verdict, origin: Origin) -> Iterator[Step]:
+        """What `publish` will do with each event is judged by how things stand now."""
+        if not isinstance(verdict, Passed):
+            return
+        expected = self._rehearsal.steps(source, verdict, origin)
+        if not self.is_real:
+            yield from expected
+            return
+        admission = Admission(self._stack, source, verdict, origin)
+        for step, (outcome, event_id) in zip(expected, admission.run(), strict=True):
+            if outcome is Outcome.DUPLICATE and step.event_id == event_id:  # With another id, it is an amendment.
+                yield step._replace(effect=Effect.DUPLICATE, detail=None)
+            elif outcome is not Outcome.ERR_UNAVAILABLE:
+                yield step
+        if admission.failure:
+            raise admission.failure
 
 
 def rejection_in(verdict: Verdict) -> Rejected | None:
@@ -74,12 +87,10 @@ def plan_ignored_replay(deployment: Deployment, selection: Selection, *, late: b
     in_order = [events for _, events in sorted(places, key=lambda place: place[0])]
 
     def steps(*, is_real: bool) -> Iterator[Step]:
-        rehearsal = Rehearsal(stack)
+        readmission = Readmission(stack, is_real=is_real)
         for source, verdict, events in judged(in_order):
-            if isinstance(verdict, Passed):
-                admitted = source, verdict, Origin(events[0].metadata.origin)
-                each = readmit(stack, *admitted, rehearsal) if is_real else rehearsal.steps(*admitted)
-                yield from (step for step in each if step.effect is not Effect.IGNORED)
+            admitted = readmission.steps(source, verdict, Origin(events[0].metadata.origin))
+            yield from (step for step in admitted if step.effect is not Effect.IGNORED)
             if rejection := rejection_in(verdict):
                 if is_real:
                     keep(stack, source, rejection)
@@ -96,7 +107,7 @@ def _judge(deployment: Deployment, events: list[StoredEvent], *, late: bool) -> 
     stack, first = deployment.stack, events[0]
     source = source_for_replay(deployment, first.metadata.source, late=late)
     with suppress(Gone):
-        verdict = judge_again(source, stack.archive.envelope(first.metadata, content_of(stack, first)), (), None)
+        verdict = judge_again(source, stack.archive.envelope(first.metadata, stack.archive.content(first)), (), None)
         if isinstance(verdict, Rejected):
             return source, verdict, events
         if isinstance(verdict, Passed) and not all(event.ignored for event in verdict.events):
@@ -110,4 +121,4 @@ def _mark_readmitted(stack: Stack, events: list[StoredEvent]) -> None:
     for event in stack.inbox.get_many(event.key for event in events).values():
         if event.state is State.IGNORED:
             with suppress(LostRace):  # It was erased meanwhile, or another operator has done the same.
-                transition(stack, Actor.OPERATOR, event, event._replace(state=State.READMITTED))
+                stack.inbox.transition(Actor.OPERATOR, event, event._replace(state=State.READMITTED))

@@ -1,6 +1,6 @@
 """Shows what would become of deliveries, by admitting and publishing them on stores that keep nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 from datetime import datetime
 from functools import cache
@@ -9,7 +9,7 @@ from itertools import islice
 from grant_webhook.aws.archive import Archive
 from grant_webhook.aws.bucket import Bucket
 from grant_webhook.aws.inbox import Inbox
-from grant_webhook.aws.marks import LastArrivals, Matches
+from grant_webhook.aws.marks import Marks
 from grant_webhook.aws.notices import Notice, Notices
 from grant_webhook.aws.stack import Stack
 from grant_webhook.aws.table import Table
@@ -17,6 +17,7 @@ from grant_webhook.events.event import Content, EventKey, EventMetadata, Hold, L
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import Watermark, take_turns
 from grant_webhook.events.returning import LastArrival
+from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed
 from grant_webhook.importing.signed import matching_row
@@ -37,11 +38,10 @@ class Rehearsal:
 
     def __init__(self, real: Stack) -> None:
         self._stack = stack = copy(real)
-        stack.inbox = self._inbox = _Inbox(real.inbox.table)
+        stack.inbox = self._inbox = _Inbox(real.inbox.table, real.now)
         stack.archive = Archive(_Bucket(real.aws, real.settings.archive_bucket), real.inbox)
-        stack.notices = _Notices(real.notices.table)
-        stack.last_arrivals, stack.matches = _LastArrivals(real.matches.table), _Matches(real.matches.table)
-        self._rules = cache(real.matches.rules)
+        stack.notices, stack.marks = _Notices(real.notices.table), _Marks(real.marks.table)
+        self._rules = cache(real.marks.match_rules)
         self._watermarks: dict[str, Watermark] = {}
 
     def admit(self, source: Source, passed: Passed, origin: Origin) -> list[StoredEvent | None]:
@@ -49,14 +49,9 @@ class Rehearsal:
         keys = (EventKey.of(source.name, event.event_id, ignored=event.ignored) for event in passed.events)
         self._inbox.look_up(keys)
         before = len(self._inbox.added)
-        admission = Admission(self._stack, source, passed, origin, record=lambda *_, **__: None)
-        admission.run()
-        if admission.failure:
-            raise admission.failure
-        new = {
-            event.metadata.batch_index: event
-            for event in islice(reversed(self._inbox.added.values()), len(self._inbox.added) - before)
-        }
+        Admission(self._stack, source, passed, origin, record=lambda *_, **__: None).run_or_raise()
+        added = islice(reversed(self._inbox.added.values()), len(self._inbox.added) - before)
+        new = {event.metadata.batch_index: event for event in added}
         return [new.get(index) for index in range(len(passed.events))]
 
     def steps(self, source: Source, passed: Passed, origin: Origin) -> list[Step]:
@@ -66,16 +61,7 @@ class Rehearsal:
         payloads = ((one, passed.events[one.metadata.batch_index].payload.decode()) for one in in_order)
         steps = {one.key: self.publish(one._replace(content=Content(None, payload))) for one, payload in payloads}
         return [
-            steps[one.key]
-            if one
-            else Step(
-                Effect.IGNORED if event.ignored else Effect.DUPLICATE,
-                source.name,
-                None,
-                event.event_id,
-                event.resource_id,
-                event.sequence,
-            )
+            steps[one.key] if one else unsent_step(source.name, event)
             for event, one in zip(passed.events, stored, strict=True)
         ]
 
@@ -112,9 +98,15 @@ def hold_reason(metadata: EventMetadata) -> str:
     return HOLD_REASONS[Hold(metadata.hold or Hold.IMPORTED)]
 
 
+def unsent_step(source: str, event: Event) -> Step:
+    """For an event whose id is taken."""
+    effect = Effect.IGNORED if event.ignored else Effect.DUPLICATE
+    return Step(effect, source, None, event.event_id, event.resource_id, event.sequence)
+
+
 class _Inbox(Inbox):
-    def __init__(self, table: Table) -> None:
-        super().__init__(table)
+    def __init__(self, table: Table, now: Callable[[], datetime]) -> None:
+        super().__init__(table, now)
         self.added: dict[EventKey, StoredEvent] = {}
         self._stored: dict[EventKey, StoredEvent | None] = {}
 
@@ -122,7 +114,7 @@ class _Inbox(Inbox):
         self._stored = dict.fromkeys(keys)
         self._stored |= self.get_many(self._stored)
 
-    def add(self, metadata: EventMetadata, envelope: bytes, payload: bytes | None, now: datetime) -> StoredEvent | None:
+    def add(self, metadata: EventMetadata, envelope: bytes, payload: bytes | None) -> StoredEvent | None:
         key = metadata.key
         if holder := self._stored[key] if key in self._stored else self.get_many([key]).get(key):
             return holder
@@ -144,18 +136,17 @@ class _Notices(Notices):
         pass
 
 
-class _LastArrivals(LastArrivals):
+class _Marks(Marks):
     def __init__(self, table: Table) -> None:
         super().__init__(table)
-        self._replaced: dict[tuple[str, str | None], LastArrival] = {}
+        self._arrivals: dict[tuple[str, str | None], LastArrival] = {}
 
-    def get(self, source: str, resource_id: str | None) -> LastArrival | None:
-        return self._replaced.get((source, resource_id)) or super().get(source, resource_id)
+    def last_arrival(self, source: str, resource_id: str | None) -> LastArrival | None:
+        return self._arrivals.get((source, resource_id)) or super().last_arrival(source, resource_id)
 
-    def replace(self, source: str, resource_id: str | None, old: LastArrival | None, new: LastArrival) -> None:
-        self._replaced[source, resource_id] = new
+    def save_arrival(self, source: str, resource_id: str | None, old: LastArrival | None, new: LastArrival) -> bool:
+        self._arrivals[source, resource_id] = new
+        return True
 
-
-class _Matches(Matches):
     def claim(self, source: str, key: str, event_id: str) -> str:
         return self.claimant(source, key) or event_id

@@ -5,6 +5,8 @@ Each step can be told from what it left, so a second run finishes what a first o
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
 from itertools import chain
 
 from grant_webhook.delivery.owed import drop
@@ -16,26 +18,29 @@ from grant_webhook.gate.times import END_OF_TIME, from_iso, sortable
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step
-from grant_webhook.operations.words import plural
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import Selection, find, known_sources
+from grant_webhook.records.listing import find, known_sources
+from grant_webhook.records.selection import Selection
 from grant_webhook.replay.events import change, requeue
 from grant_webhook.replay.restart import age, new_sequence, number
+from grant_webhook.words import plural
+
+_Sendings = list[tuple[StoredEvent, Mode]]
+_Retractions = Sequence[tuple[StoredEvent, str | None]]  # Each with what is left to do by hand.
 
 
 def plan_release(deployment: Deployment, source: str | None, resource_id: str, mistake: str | None) -> Plan:
     """`mistake` is the id or the sequence of the event to retract. None means that the sequence has restarted."""
     stack = deployment.stack
     releases = [_Release(deployment, name, resource_id) for name in ([source] if source else known_sources(stack))]
-    found = [one for one in releases if (one.has_sent(mistake) if mistake else one.has_held_back)]
+    found = [one for one in releases if (one.has_sent(mistake) if mistake else one.has_late_events)]
     if len(found) > 1:
         raise Failure(f"Several sources have such events of {resource_id}: pass --source.")
     if mistake and not found:
-        raise Failure(
-            f"No source has sent an event of {resource_id} with that sequence or id: see `events list --resource`."
-        )
+        advice = "see `events list --resource`"
+        raise Failure(f"No source has sent an event of {resource_id} with that sequence or id: {advice}.")
     if not found:
-        return Plan("events release", f"No event of {resource_id} is held back.", [], lambda: iter(()))
+        return Plan("events release", f"No event of {resource_id} is late.")
     return found[0].retract(mistake) if mistake else found[0].restart()
 
 
@@ -48,48 +53,33 @@ class _Release:
         described = deployment.described.get(source)
         self._resource = Resource(stack, source, resource_id, described.order.by if described else "sequence")
         self._watermark = self._resource.watermark
-        self._order_by = self._watermark.era.order_by
+        self._order_by, restart = self._watermark.era.order_by, self._watermark.era.restart
+        self._restart_era = next(era.number for era in self._watermark.eras if era.restart == restart)
 
     @property
-    def has_held_back(self) -> bool:
-        return any(event.is_held_back for event in self._events) or bool(self._stranded(self._watermark))
+    def has_late_events(self) -> bool:
+        return any(event.was_late for event in self._events) or bool(self._stranded())
 
     def has_sent(self, name: str) -> bool:
         return bool(self._named(name) or order.positions_named(self._watermark, name))
 
     def retract(self, name: str) -> Plan:
-        """Take the watermark back, and send what it held back and the newest sound event of each type."""
-        named, after = self._named(name), self._watermark
+        """Lower the watermark, and send what the mistake made late and the newest sound event of each type."""
+        self._refuse_while_pending(name)
+        named = self._named(name)
         mistaken = [event for event in self._events if event.metadata in named]
         sound = [event for event in self._events if event not in mistaken and event.state is not State.RETRACTED]
-        self._refuse_while_pending(name)
-        # An earlier run has begun the era, unless the mistake has been sent since.
-        sent_in = max((order.era_number(metadata.version) for metadata in named), default=0)
-        is_begun = any(era.mistake and era.number > sent_in and self._is_same(era.mistake, name) for era in after.eras)
-        if not is_begun or order.positions_named(after, name):
-            reached = [event.metadata for event in sound if event.was_sent and not event.late]
-            if named and not after.trail:  # 0.1.0 kept no trail. An event that was late before the mistake stands in.
-                reached += (
-                    one.metadata for one in sound if one.is_held_back and one.metadata.arrived_at < named[0].arrived_at
-                )
-            mistakes = {position_of(metadata, self._order_by) for metadata in named} | order.positions_named(
-                after, name
-            )
-            sequence = str(named[0].sequence) if named else name
-            after = order.retracting(after, sequence if self._is_same(sequence, name) else name, mistakes, reached)
+        after = self._lowered(name, sound)
         began = max(era.number for era in after.eras if era.mistake and self._is_same(era.mistake, name))
         sound = self._without_amended(sound)
-        freed = [one for one in sound if one.is_held_back and order.turn_of(one.metadata, after) is not Turn.LATE]
+        freed = [one for one in sound if one.was_late and order.turn_of(one.metadata, after) is not Turn.LATE]
         candidates = (one for one in sound if (one.was_sent and not one.metadata.left_behind) or one in freed)
         newest = {event.metadata.event_type: event for event in sorted(candidates, key=self._place)}
         # An erased event cannot be sent again, but the older ones of its type must still count as overtaken.
         for metadata in (one.metadata for one in newest.values() if one.state is State.ERASED):
             after = order.with_newest(after, metadata._replace(version=order.version_now(metadata, after)))
-        again = [
-            one
-            for one in newest.values()
-            if one.state in SENT and one not in freed and order.era_number(one.metadata.version) < began
-        ]
+        outranked = (one for one in newest.values() if order.era_number(one.metadata.version) < began)
+        again = [one for one in outranked if one.state in SENT and one not in freed]
         sendings = [(one, Mode.CORRECTION) for one in sorted(again, key=self._place)] + self._in_their_turns(freed)
 
         def by_hand(metadata: EventMetadata) -> str:
@@ -99,7 +89,7 @@ class _Release:
             return "no other event of its type can take its place: remove it from the application by hand"
 
         retractions = [(one, by_hand(one.metadata)) for one in mistaken if one.state in SENT]
-        summary = "Retract the mistake, and send what it held back and the newest sound event of each type"
+        summary = "Retract the mistake, and send what it made late and the newest sound event of each type"
         plan = self._plan(summary, after, retractions, sendings)
 
         def run() -> Iterator[Step]:
@@ -110,40 +100,48 @@ class _Release:
 
         return plan._replace(run=run)
 
+    def _lowered(self, name: str, sound: list[StoredEvent]) -> Watermark:
+        """The watermark without the mistake. A run that broke off may have stored it already."""
+        watermark, named = self._watermark, self._named(name)
+        mistakes = order.positions_named(watermark, name)
+        sent_in = max((order.era_number(metadata.version) for metadata in named), default=0)
+        later_eras = (era for era in watermark.eras if era.number > sent_in)
+        if not mistakes and any(era.mistake and self._is_same(era.mistake, name) for era in later_eras):
+            return watermark
+        reached = [event.metadata for event in sound if event.was_sent and not event.late]
+        if named and not watermark.trail:  # 0.1.0 kept no trail. An event that was late before the mistake stands in.
+            reached += (one.metadata for one in sound if one.was_late and one.metadata.arrived_at < named[0].arrived_at)
+        mistakes |= {position_of(metadata, self._order_by) for metadata in named}
+        sequence = str(named[0].sequence) if named else name
+        return order.retracting(watermark, sequence if self._is_same(sequence, name) else name, mistakes, reached)
+
     def restart(self) -> Plan:
         """Start the order afresh, and send the events that came after the sequence restarted."""
         self._refuse_while_pending()
-        if stranded := self._stranded(self._watermark):
+        if stranded := self._stranded():
             return self._plan("Finish the restart, and send", self._watermark, [], self._in_their_turns(stranded))
         if not (new := self._new_sequence()):
-            return Plan(
-                "events release", "No event that is held back is newer than those that were sent.", [], lambda: iter(())
-            )
-        old = [
-            event
-            for event in self._events
-            if event not in new and (event.was_sent or event.is_held_back or event.metadata.left_behind)
-        ]
+            return Plan("events release", "No late event is newer than those that were sent in their turn.")
+        counted = (one for one in self._events if one.was_sent or one.was_late or one.metadata.left_behind)
+        old = [event for event in counted if event not in new]
         began_at = min(min(from_iso(one.metadata.occurred_at), one.metadata.arrived_at) for one in new)
         ended_at = max((position_of(one.metadata, "time") for one in old if not one.metadata.amends), default="")
         restart = Restart(sortable(began_at), min(map(number, new)), ended_at, sortable(self._stack.now()))
         # An application that goes by sequence would take a replay of the old, higher numbers for news.
         retractions = [(one, None) for one in sorted(old, key=age) if one.state in (*SENT, State.SUPERSEDED)]
         sendings = self._in_their_turns(self._without_amended(new))
-        return self._plan(
-            "Start the order afresh, and send", order.restarted(self._watermark, restart), retractions, sendings
-        )
+        after = order.restarted(self._watermark, restart)
+        return self._plan("Start the order afresh, and send", after, retractions, sendings)
 
     def _new_sequence(self) -> list[StoredEvent]:
         """An amendment belongs where the event that it amends does."""
         restart = self._watermark.era.restart
-        began = next(era.number for era in self._watermark.eras if era.restart == restart)
 
         def is_of_the_current_count(event: StoredEvent) -> bool:
             metadata = event.metadata
             if metadata.left_behind:  # By a run of this that broke off, or by an earlier restart.
-                return order.era_number(metadata.version) >= began
-            is_sound = (event.was_sent or event.is_held_back) and event.state is not State.RETRACTED
+                return order.era_number(metadata.version) >= self._restart_era
+            is_sound = (event.was_sent or event.was_late) and event.state is not State.RETRACTED
             return is_sound and not restart.leaves_behind(metadata)
 
         count = [event for event in self._events if is_of_the_current_count(event)]
@@ -151,20 +149,16 @@ class _Release:
         ids = {event.metadata.event_id for event in new}
         return new + [event for event in count if event.metadata.amends in ids]
 
-    def _stranded(self, watermark: Watermark) -> list[StoredEvent]:
-        """The events of a restarted sequence that have yet to be sent as such."""
-        era = next(
-            (era for era in watermark.eras if era.restart.released_at and era.restart == watermark.era.restart), None
-        )
-        sound = (one for one in self._events if one.state in (*SENT, State.SUPERSEDED) and not one.metadata.left_behind)
-        return [
-            event
-            for event in self._without_amended(list(sound))
-            if era
-            and order.era_number(event.metadata.version) < era.number <= order.era_of(event.metadata, watermark).number
-        ]
+    def _stranded(self) -> list[StoredEvent]:
+        """The events of a restarted sequence that a run which broke off did not send."""
+        if not self._watermark.era.restart.released_at:
+            return []
+        sound = [one for one in self._events if one.state in (*SENT, State.SUPERSEDED) and not one.metadata.left_behind]
+        began, era_of = self._restart_era, partial(order.era_of, watermark=self._watermark)
+        latest = self._without_amended(sound)
+        return [one for one in latest if order.era_number(one.metadata.version) < began <= era_of(one.metadata).number]
 
-    def _in_their_turns(self, events: list[StoredEvent]) -> list[tuple[StoredEvent, Mode]]:
+    def _in_their_turns(self, events: list[StoredEvent]) -> _Sendings:
         """Each goes as news, unless a higher one has gone before it.
 
         An application that goes by the flags has applied that higher one, and would skip it when it came again.
@@ -178,27 +172,16 @@ class _Release:
             first_above = min(first_above, first_sent)
         return sendings[::-1]
 
-    def _plan(
-        self,
-        what: str,
-        after: Watermark,
-        retractions: Sequence[tuple[StoredEvent, str | None]],
-        sendings: list[tuple[StoredEvent, Mode]],
-    ) -> Plan:
+    def _plan(self, what: str, after: Watermark, retractions: _Retractions, sendings: _Sendings) -> Plan:
         resource, is_restart = self._resource, after.era.mistake is None
-        reset = [Step(Effect.RESET, resource.source, resource_id=resource.id, detail="its watermark")] * (
-            after != self._watermark
-        )
+        resetting = Step(Effect.RESET, resource.source, resource_id=resource.id, detail="its watermark")
+        reset = [] if after == self._watermark else [resetting]
 
         def retract() -> Iterator[Step]:
             for event, detail in retractions:
-                metadata = event.metadata._replace(
-                    left_behind=is_restart, version=event.metadata.version or resource.first_version(event.metadata)
-                )
-                step = change(
-                    self._deployment, event, event._replace(state=State.RETRACTED, metadata=metadata), Effect.RETRACTED
-                )
-                yield step._replace(detail=detail)
+                metadata = event.metadata._replace(left_behind=is_restart, version=resource.version_of(event.metadata))
+                retracted = event._replace(state=State.RETRACTED, metadata=metadata)
+                yield change(self._deployment, event, retracted, Effect.RETRACTED)._replace(detail=detail)
 
         def run() -> Iterator[Step]:
             for step in chain(retract(), (self._reset(after, step) for step in reset)):
@@ -219,9 +202,8 @@ class _Release:
             self._resource.save(watermark)
         except LostRace:
             return step._replace(effect=Effect.CHANGED)
-        audit.record(
-            audit.Action.MARK_RESET, step.source, detail=f"its watermark by {self._order_by} is {watermark.position}"
-        )
+        detail = f"its watermark by {self._order_by} is {watermark.position}"
+        audit.record(audit.Action.MARK_RESET, step.source, detail=detail)
         return step
 
     def _refuse_while_pending(self, mistake: str | None = None) -> None:
@@ -254,18 +236,13 @@ class _Release:
 
     def _without_amended(self, events: list[StoredEvent]) -> list[StoredEvent]:
         """Only the last version of an event that was amended, so that an earlier one cannot come to outrank it."""
-        chains: dict[str, StoredEvent] = {}
-        for event in sorted(
-            events,
-            key=lambda one: (
-                one.was_sent and bool(one.metadata.amends),
-                one.metadata.version or "",
-                one.metadata.arrived_at,
-            ),
-        ):
-            if event.was_sent or event.is_held_back:
-                chains[event.metadata.amends or event.metadata.event_id] = event
-        return list(chains.values())
+
+        def rank(event: StoredEvent) -> tuple[bool, str, datetime]:
+            own = event.metadata
+            return event.was_sent and bool(own.amends), own.version or "", own.arrived_at
+
+        in_order = sorted((event for event in events if event.was_sent or event.was_late), key=rank)
+        return list({event.metadata.amends or event.metadata.event_id: event for event in in_order}.values())
 
     def _place(self, event: StoredEvent) -> str:
         return order.version_in(self._watermark.era, event.metadata)

@@ -23,17 +23,12 @@ class _Flaws(NamedTuple):
 
 
 def new_sequence(history: Iterable[StoredEvent], released_at: str) -> list[StoredEvent]:
-    """It is empty if no event that was held back since the last release is newer than one with as high a number."""
+    """It is empty if no event that was late since the last release is newer than one with as high a number."""
     events = sorted(history, key=age)
     before, after = _flaws_so_far(events), _flaws_so_far(events[::-1])[::-1]
     highest = list(accumulate(map(number, events), max))
-    stuck = {
-        cut
-        for cut, event in enumerate(events[1:], 1)
-        if event.is_held_back
-        and sortable(event.metadata.arrived_at) > released_at
-        and number(event) <= highest[cut - 1]
-    }
+    late = (cut for cut, one in enumerate(events) if one.was_late and sortable(one.metadata.arrived_at) > released_at)
+    stuck = {cut for cut in late if cut and number(events[cut]) <= highest[cut - 1]}
     if not stuck:
         return []
     by_dates, first_stuck = _last_fall(events), min(stuck)

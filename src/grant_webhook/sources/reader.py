@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from grant_webhook.gate.source import DOCTOR, QUEUE, SOURCE_NAME, Destination, Probe, Source
-from grant_webhook.sources.suggestions import choose_from
 from grant_webhook.sources.validation import destination_mistakes, source_mistakes
+from grant_webhook.words import choose_from
 
 T = TypeVar("T")
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from grant_webhook.gate.auth.methods import method_named
 from grant_webhook.gate.auth.signed_content import PLACEHOLDERS, unknown_placeholders
+from grant_webhook.gate.auth.verification import method_named
 from grant_webhook.gate.mapping.expressions import REQUEST_FUNCTIONS, Evaluator, calls, matches, syntax_tree
 from grant_webhook.gate.redaction import credential_names
 from grant_webhook.gate.request import HEADER_NAMES
 from grant_webhook.gate.source import SOURCE_NAME, Auth, Destination, Source
 from grant_webhook.gate.times import time_zone
-from grant_webhook.sources.suggestions import choose_from
+from grant_webhook.words import choose_from
 
 _HMAC_PLACE = ("reply.answer", "hmac")
 _PATH = r"([^.]+(\.[^.]+)*)?"
@@ -24,7 +24,7 @@ _LOOK_ALIKES = "[\u00a0\u2018\u2019\u201c\u201d]"
 _PASTED = "It has a curly quote or a no-break space: type it again in plain text."
 _MAX_REORDER_SECONDS = 180
 _MAY_BE_SUCCESS = range(200, 500)
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _OUR_HEADERS = r"(?i)webhook-(id|timestamp|signature)|content-(type|length)|host|transfer-encoding"
 
 
@@ -37,7 +37,7 @@ def url_mistake(url: str) -> str | None:
         is_whole = False
     if not is_whole:
         return 'must be a whole URL in ASCII with no spaces, such as "https://crm.example.org/hooks".'
-    if address.scheme != "https" and not (address.scheme == "http" and address.hostname in _LOOPBACK):
+    if address.scheme != "https" and not (address.scheme == "http" and address.hostname in LOOPBACK):
         return "must start with https://. Plain http is for localhost only."
     if "@" in address.netloc:
         return "must not hold a user name or password."
@@ -199,7 +199,7 @@ def _in_mapping(source: Source) -> Iterator[str]:
             yield f'event.accept: lists types after renaming. Write "{ours}" for "{theirs}".'
     try:
         time_zone(event.timezone)
-    except (KeyError, ValueError, OSError):
+    except ValueError:
         yield 'event.timezone: must be "UTC" or an IANA name, such as "America/Chicago".'
 
 

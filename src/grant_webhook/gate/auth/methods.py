@@ -4,7 +4,6 @@ import hmac
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from functools import cache
 from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
@@ -46,19 +45,6 @@ class Method(ABC):
     def mistakes(self, source: Source) -> Iterator[str]:
         """Name what is wrong with the source's settings for this method."""
         return template_mistakes(source)
-
-
-@cache
-def method_named(name: str) -> Method:
-    if name == "jwt":
-        from grant_webhook.gate.auth.jwt import Jwt  # noqa: PLC0415
-
-        return Jwt()
-    if name in ("public_key", "certificate"):
-        from grant_webhook.gate.auth.public_key import CertificateSignature, PublicKeySignature  # noqa: PLC0415
-
-        return PublicKeySignature() if name == "public_key" else CertificateSignature()
-    return {"hmac": Hmac(), "token": Token(), "basic": Basic()}[name]
 
 
 class Hmac(Method):

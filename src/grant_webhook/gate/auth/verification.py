@@ -3,17 +3,31 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import cache
 from hashlib import sha256
 
 from grant_webhook.gate.auth.credentials import first_name, with_entry
 from grant_webhook.gate.auth.keys import Fetch, Key, UnusableSecret
-from grant_webhook.gate.auth.methods import method_named
+from grant_webhook.gate.auth.methods import Basic, Hmac, Method, Token
 from grant_webhook.gate.auth.signed_content import signed_headers, url_spellings
 from grant_webhook.gate.formats.document import GZIP_MAGIC, inflated
 from grant_webhook.gate.outcome import Refusal, bad_signature
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import Auth, Source, Timestamp
 from grant_webhook.gate.times import iso
+
+
+@cache
+def method_named(name: str) -> Method:
+    if name == "jwt":
+        from grant_webhook.gate.auth.jwt import Jwt  # noqa: PLC0415
+
+        return Jwt()
+    if name in ("public_key", "certificate"):
+        from grant_webhook.gate.auth.public_key import CertificateSignature, PublicKeySignature  # noqa: PLC0415
+
+        return PublicKeySignature() if name == "public_key" else CertificateSignature()
+    return {"hmac": Hmac(), "token": Token(), "basic": Basic()}[name]
 
 
 def no_fetch(_url: str, _refresh: bool) -> bytes:

@@ -104,19 +104,20 @@ def on_one_line(payload: bytes) -> bytes:
 def value_at(node: Any, path: str) -> Any:
     """Follow a path such as `donor.email` or `items.0.amount`. None if nothing is there."""
     for name in path.split(".") if path else ():
-        node = (node if isinstance(node, dict) else _members(node)).get(name)
+        node = (node if isinstance(node, dict) else members_of(node)).get(name)
     return node
 
 
 def leaves(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Every value that has no members, after the names and indexes that lead to it."""
-    if not (members := _members(node)):
+    if not (members := members_of(node)):
         yield path, node
     for name, member in members.items():
         yield from leaves(member, (*path, name))
 
 
-def _members(node: Any) -> dict[str, Any]:
+def members_of(node: Any) -> dict[str, Any]:
+    """Those of an object by name, and those of a list by index."""
     if isinstance(node, list):
         return {str(index): member for index, member in enumerate(node)}
     return node if isinstance(node, dict) else {}

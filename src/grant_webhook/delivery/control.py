@@ -1,15 +1,13 @@
-"""Sends events to one destination alone. Their states do not change, and no other recipient sees them again."""
+"""An operator's control of one destination: send events to it alone, or let it go without them. No state changes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
 from typing import NamedTuple
 
 from grant_webhook.attention.dismissals import Dismissals, about_delivery
 from grant_webhook.aws.archive import Gone
 from grant_webhook.aws.deliveries import Delivery, Ending, Owed, Progress
-from grant_webhook.aws.parallel import in_parallel
 from grant_webhook.aws.stack import Stack
 from grant_webhook.delivery.owed import (
     UNRECORDED,
@@ -22,21 +20,25 @@ from grant_webhook.delivery.owed import (
     waiting_copy,
 )
 from grant_webhook.delivery.shaping import Unshapable
-from grant_webhook.delivery.status import undelivered
+from grant_webhook.delivery.status import not_taken, undelivered
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventMetadata, Mode, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.order import version_now
 from grant_webhook.gate.source import Destination
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.operations.plan import Effect, Plan, Step, leaving_out, side_by_side
-from grant_webhook.operations.words import plural
+from grant_webhook.operations.errors import Failure
+from grant_webhook.operations.plan import Effect, Plan, Step, checked_reason, leaving_out, side_by_side
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.pipeline.send import recipients
+from grant_webhook.pipeline.settle import recipients
+from grant_webhook.words import plural
 
 _ABOVE_ALL = "z"  # Sorts after every version.
 _LEFT_BEHIND = "it is from before a restart, and a later event has gone: its id sends it"
 _NOT_FOR_IT = "the destination's `types` or `when` leaves it out"
+
+
+_Act = Callable[[], object] | None
 
 
 class Resend(NamedTuple):
@@ -71,7 +73,7 @@ def plan_catch_up(deployment: Deployment, to: str, missed_by: str | None = None)
         source = event.metadata.source
         if owed.ending and dismissals.cover(about_delivery(owed)):
             left_out["dismissed"] += 1
-        elif event.state is State.RETRACTED and not event.metadata.left_behind:
+        elif event.is_a_mistake:
             left_out["retracted"] += 1
         # A removed source has no `to`, so the operator's word is enough.
         elif missed_by and source in catalog.all and to not in recipients(catalog, event.metadata):
@@ -81,25 +83,49 @@ def plan_catch_up(deployment: Deployment, to: str, missed_by: str | None = None)
     return _plan(deployment, to, resends, left_out)
 
 
-def _plan(deployment: Deployment, to: str, resends: list[Resend], left_out: Counter[str]) -> Plan:
-    def groups() -> list[list[Resend]]:
-        by_group = defaultdict(list)
-        for resend in resends:
-            by_group[resend.event.metadata.group].append(resend)
-        return list(by_group.values())
+def plan_skip(deployment: Deployment, event_ids: Sequence[str], source: str | None, to: str, reason: str) -> Plan:
+    """Its resource's later events can then go. The destination may have left sources.toml."""
+    stack, reason, found = deployment.stack, checked_reason(reason), not_taken(deployment, to, event_ids, source)
+    counts = Counter(owed.delivery.event.key.event_id for owed in found)
+    for event_id in event_ids:
+        if not counts[event_id]:
+            raise Failure(f"No event {event_id} waits for {to}, or was given up on for it: see `events show`.")
+        if counts[event_id] > 1:
+            raise Failure(f"Several sources have an event {event_id} for {to}: pass --source.")
+    # After a run that was interrupted, one that is skipped already may still hold up its resource.
+    waits = stack.deliveries.waits(owed.delivery.group for owed in found).values()
+    in_the_way = {wait.event_id for wait in waits if wait.ends_at > stack.now()}
+    chosen = [one for one in found if one.ending is not Ending.SKIPPED or one.delivery.event.key.event_id in in_the_way]
 
-    def sendings(group: list[Resend]) -> Iterator[tuple[Step, Callable[[], object]]]:
+    def run() -> Iterator[Step]:
+        # The last goes first: it would be posted as soon as those before it were skipped.
+        for owed in sorted(chosen, key=lambda owed: owed.delivery.published_at, reverse=True):
+            is_in_time = end_early(stack, owed, Ending.SKIPPED, reason)
+            yield Step.about(owed.delivery.event.metadata, Effect.SKIPPED if is_in_time else Effect.CHANGED)
+
+    steps = [Step.about(owed.delivery.event.metadata, Effect.SKIPPED) for owed in chosen]
+    summary = f"Skip {plural(len(steps), 'event')} for {to}. `events replay ID --to {to}` can send one later."
+    return Plan("events skip", summary, steps, run)
+
+
+def _plan(deployment: Deployment, to: str, resends: list[Resend], left_out: Counter[str]) -> Plan:
+    groups = defaultdict(list)
+    for resend in resends:
+        groups[resend.event.metadata.group].append(resend)
+
+    def sendings(group: list[Resend]) -> Iterator[tuple[Step, _Act]]:
         return _Sendings(deployment.stack, deployment.catalog.destinations[to], group).in_order()
 
     def run_one(group: list[Resend]) -> Iterator[Step]:
         for step, act in sendings(group):
-            act()
+            if act:
+                act()
             yield step
 
-    steps = list(chain.from_iterable(in_parallel(lambda group: [step for step, _ in sendings(group)], groups())))
+    steps = list(side_by_side(lambda group: (step for step, _ in sendings(group)), groups.values()))
     count = sum(step.effect in (Effect.SENT, Effect.TRIED) for step in steps)
     summary = f"Send {plural(count, 'event')} to {to} alone, in order.{leaving_out(left_out)}"
-    return Plan("events replay", summary, steps, lambda: side_by_side(run_one, groups()))
+    return Plan("events replay", summary, steps, lambda: side_by_side(run_one, groups.values()))
 
 
 class _Sendings:
@@ -109,16 +135,16 @@ class _Sendings:
         self._stack, self._destination, self._to, self._resends = stack, destination, destination.name, resends
         self._resource = Resource.of(stack, resends[0].event.metadata)
 
-    def in_order(self) -> Iterator[tuple[Step, Callable[[], object]]]:
+    def in_order(self) -> Iterator[tuple[Step, _Act]]:
         replays = ((self._as_replay(resend.event), resend) for resend in self._resends)
         for event, resend in sorted(replays, key=lambda one: one[0].metadata.version or ""):
             try:
                 effect, detail, act = self._decide(Delivery(self._to, event, self._stack.now()), resend)
             except (Unshapable, Gone) as error:
-                effect, detail, act = Effect.LEFT_OUT, str(error), _nothing
+                effect, detail, act = Effect.LEFT_OUT, str(error), None
             yield Step.about(event.metadata, effect, detail), act
 
-    def _decide(self, replay: Delivery, resend: Resend) -> tuple[Effect, str | None, Callable[[], object]]:
+    def _decide(self, replay: Delivery, resend: Resend) -> tuple[Effect, str | None, _Act]:
         stack, event, (first, owed, is_named) = self._stack, replay.event, resend
         own = owed if owed and owed.delivery.destination == self._to else None
         if waiting := own.delivery if own and not own.ending else waiting_copy(stack, replay):
@@ -127,12 +153,12 @@ class _Sendings:
         if not is_for(stack, self._destination, event._replace(mode=Mode.LIVE) if owed else event):
             if own:
                 return Effect.DROPPED, _NOT_FOR_IT, partial(end_early, stack, own, Ending.NOT_FOR_IT, _NOT_FOR_IT)
-            return Effect.LEFT_OUT if owed else Effect.IGNORED, _NOT_FOR_IT, _nothing
+            return Effect.LEFT_OUT if owed else Effect.IGNORED, _NOT_FOR_IT, None
         if own and not first.is_replay and self._is_highest(event.metadata):
             news = replay._replace(event=event._replace(mode=first.mode))
             return Effect.SENT, "flagged late" if event.late else None, partial(self._send, news, owed)
         if owed and event.metadata.left_behind and not is_named:
-            return Effect.LEFT_OUT, _LEFT_BEHIND, _nothing
+            return Effect.LEFT_OUT, _LEFT_BEHIND, None
         return Effect.SENT, "flagged as a replay", partial(self._send, replay, owed)
 
     def _send(self, delivery: Delivery, owed: Owed | None) -> None:
@@ -175,7 +201,3 @@ class _Sendings:
         versions = [self._as_replay(event).metadata.version or "" for event in listed if may_have_reached(event)]
         pending = (event.metadata for event in resource.history if event.state is State.PENDING)
         return max([*versions, *(version_now(metadata, resource.watermark) for metadata in pending)], default="")
-
-
-def _nothing() -> None:
-    pass

@@ -1,4 +1,4 @@
-"""What we hold of a source, as far as it bears on the rows of one file."""
+"""The events that we have of a source, as far as they bear on the rows of one file."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,18 +6,20 @@ from datetime import datetime
 from typing import NamedTuple
 
 from grant_webhook.aws.archive import Erased, Gone, RecordKey
-from grant_webhook.aws.parallel import in_parallel
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.audit import trace
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.mapping.mapper import Event
-from grant_webhook.gate.times import from_iso
+from grant_webhook.gate.times import Span, from_iso
 from grant_webhook.importing.matching import fields_of, id_key, imported_id, is_imported_id, match_key
-from grant_webhook.records.listing import Selection, find, payload_of
+from grant_webhook.operations.plan import ShowProgress
+from grant_webhook.records.listing import find, payload_if_kept
+from grant_webhook.records.selection import Selection
 
 
-class Held(NamedTuple):
+class Known(NamedTuple):
     event: StoredEvent
     time: datetime
     is_opaque: bool  # It was erased, lacks a field of this `--match`, or was imported under another.
@@ -32,20 +34,20 @@ class Held(NamedTuple):
         return self.event.state is State.ERASED
 
 
-class Holdings:
+class KnownEvents:
     def __init__(self, stack: Stack, source: str, match: Sequence[str]) -> None:
         self._stack, self._source, self._match = stack, source, match
         self._listed: set[tuple[str, bool]] = set()  # The trace of each event's id, and whether it was ignored.
-        self._by_key = defaultdict[str, list[Held]](list)
-        self.events: list[Held] = []
-        self.last_found: list[Held] = []  # By the latest `read`.
+        self._by_key = defaultdict[str, list[Known]](list)
+        self.events: list[Known] = []
+        self.last_found: list[Known] = []  # By the latest `read`.
         self.matched: set[str] = set()
         self.have_match_fields: set[bool] = set()  # Of the signed events.
 
-    def read(self, keys: set[str], resources: set[str], span: tuple[datetime, datetime]) -> Iterator[None]:
+    def read(self, keys: set[str], resources: set[str], span: Span, progress: ShowProgress) -> None:
         """Keep the events that have one of these keys or resources, or are in the span. A second run adds to them."""
         self.last_found = []
-        for event, payload in self._unread():
+        for event, payload in progress(self._unread(), "stored events read"):
             own, time = event.metadata, from_iso(event.metadata.occurred_at)
             self._listed.add((trace(own.event_id), own.ignored))
             key = match_key(self._match, own, fields_of(payload)) if payload else None
@@ -55,32 +57,31 @@ class Holdings:
             if _counts(event) and (shared or own.resource_id in resources or span[0] <= time < span[1]):
                 is_matched_otherwise = is_imported_id(own.event_id) and own.event_id != imported_id(key or "")
                 is_opaque = is_matched_otherwise or (bool(self._match) and key is None)
-                self.last_found.append(Held(event, time, is_opaque, payload if shared else None))
+                self.last_found.append(Known(event, time, is_opaque, payload if shared else None))
                 for one in shared:
                     self._by_key[one].append(self.last_found[-1])
-            yield
         self.events += self.last_found
 
-    def match(self, keys: Iterable[str]) -> list[Held]:
+    def match(self, keys: Iterable[str]) -> list[Known]:
         """Return the events with any of these keys, and note that the file has them."""
-        found = {held.id: held for key in keys for held in self._by_key.get(key, ())}
+        found = {known.id: known for key in keys for known in self._by_key.get(key, ())}
         self.matched.update(found)
         return list(found.values())
 
-    def lookalikes(self, rows: Iterable[Event]) -> Iterator[tuple[str, Held] | None]:
+    def lookalikes(self, rows: Iterable[Event]) -> Iterator[tuple[str, Known] | None]:
         """For each row, an event that no row has matched and that it may be all the same, after the reason."""
-        numbered, timed, of_resource, opaque = (dict[object, Held]() for _ in range(4))
-        unmatched = (held for held in self.events if held.id not in self.matched)
-        for held in sorted(unmatched, key=lambda held: held.is_erased):  # An erased one prevails.
-            own = held.event.metadata
-            if own.resource_id and own.sequence is not None and held.event.state is not State.RETRACTED:
-                numbered[own.resource_id, own.sequence] = held
-            elif own.resource_id or (held.is_opaque and held.is_erased):
-                timed[own.resource_id, own.sequence, own.event_type, held.time] = held
+        numbered, timed, of_resource, opaque = (dict[object, Known]() for _ in range(4))
+        unmatched = (known for known in self.events if known.id not in self.matched)
+        for known in sorted(unmatched, key=lambda known: known.is_erased):  # An erased one prevails.
+            own = known.event.metadata
+            if own.resource_id and own.sequence is not None and known.event.state is not State.RETRACTED:
+                numbered[own.resource_id, own.sequence] = known
+            elif own.resource_id or (known.is_opaque and known.is_erased):
+                timed[own.resource_id, own.sequence, own.event_type, known.time] = known
             if own.resource_id:
-                of_resource[own.resource_id] = held
-            if own.resource_id and held.is_opaque:
-                opaque[own.resource_id] = held
+                of_resource[own.resource_id] = known
+            if own.resource_id and known.is_opaque:
+                opaque[own.resource_id] = known
         for event_id, kind, time, sequence, resource, *_ in rows:
             found = {
                 "has the same resource and sequence": numbered.get((resource, sequence)),
@@ -100,7 +101,7 @@ class Holdings:
 
         def with_payload(event: StoredEvent) -> tuple[StoredEvent, bytes | None]:
             is_needed = self._match and _counts(event) and event.state is not State.ERASED
-            return event, payload_of(stack, event) if is_needed else None
+            return event, payload_if_kept(stack, event) if is_needed else None
 
         def with_payloads(events: Iterable[StoredEvent]) -> Iterator[tuple[StoredEvent, bytes | None]]:
             return in_parallel(with_payload, events) if self._match else map(with_payload, events)

@@ -16,13 +16,13 @@ _PACKAGE = Path(__file__).parent
 _CODE = ("**/*.py", "sources/presets/*.toml", "template.yaml", "deploy/functions.txt")
 
 
-class Release(TypedDict):
+class Build(TypedDict):
     version: str
     code: str  # A digest, since two commits can have one version.
     tables: dict[str, str]  # A digest for each name such as `sources.grant`.
 
 
-def release_of(sources: Path) -> Release:
+def build_of(sources: Path) -> Build:
     """What a build of this valid sources.toml would hold. Comments, spacing and the order of keys do not count."""
     import tomllib  # noqa: PLC0415 - no function parses TOML
 
@@ -32,7 +32,7 @@ def release_of(sources: Path) -> Release:
         for kind, named in document.items()
         for name, table in named.items()
     }
-    return Release(version=VERSION, code=code_digest(), tables=tables)
+    return Build(version=VERSION, code=code_digest(), tables=tables)
 
 
 def code_digest() -> str:
@@ -40,12 +40,12 @@ def code_digest() -> str:
     return _digest(b"\0".join(path.read_bytes() for path in paths))
 
 
-def save_release(sources: Path) -> None:
-    sources.with_name(_FILE_NAME).write_text(json.dumps(release_of(sources)), encoding="utf-8")
+def save_build(sources: Path) -> None:
+    sources.with_name(_FILE_NAME).write_text(json.dumps(build_of(sources)), encoding="utf-8")
 
 
 @cache
-def built_release(sources: Path) -> Release | None:
+def saved_build(sources: Path) -> Build | None:
     """What the build saved beside this sources.toml, or None outside a build."""
     path = sources.with_name(_FILE_NAME)
     return json.loads(path.read_bytes()) if path.exists() else None
