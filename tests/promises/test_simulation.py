@@ -61,7 +61,7 @@ def no_turn_kept_for_a_retry(plant):
     plant(resource, "take_turns", lambda events, mark: order.take_turns(events, mark._replace(turns=())))
 
 
-@caught_as("lost", try_first=18)
+@caught_as("lost", try_first=11)
 def ttl_set_while_pending(plant):
     add = inbox.Inbox.add
 
@@ -75,7 +75,7 @@ def ttl_set_while_pending(plant):
     plant(inbox.Inbox, "add", with_ttl)
 
 
-@caught_as("lost")
+@caught_as("lost", try_first=1)
 def state_written_before_the_send(plant):
     send = settle.send
 
@@ -96,7 +96,7 @@ def no_watermark(plant):
     plant(order, "turn_of", lambda *_: order.Turn.IN_ORDER)
 
 
-@caught_as("overtaken")
+@caught_as("overtaken", try_first=1)
 def no_look_for_earlier_events(plant):
     plant(resource.Resource, "pending", lambda *_: ())
 
@@ -113,12 +113,12 @@ def every_copy_is_told_it_won(plant):
     plant(inbox.Inbox, "add", lambda *arguments: add(*arguments) and None)
 
 
-@caught_as("untraceable")
+@caught_as("untraceable", try_first=1)
 def a_differing_copy_is_not_archived(plant):
     plant(Archive, "put_duplicate", lambda *_: "nowhere")
 
 
-@caught_as("out of date")
+@caught_as("out of date", try_first=1)
 def no_state_returns(plant):
     plant(admit, "has_returned", lambda *_: False)
 
@@ -134,18 +134,18 @@ def every_copy_of_a_state_returns(plant):
     plant(admit, "number_runs", always_new)
 
 
-@caught_as("backwards")
+@caught_as("backwards", try_first=1)
 def no_tie_flag(plant):
     message_of = Message.of
     plant(Message, "of", lambda event: message_of(event._replace(tie=False)))
 
 
-@caught_as("overtaken", try_first=5)
+@caught_as("overtaken", try_first=35)
 def a_large_batch_holds_nothing_back(plant):
     plant(publish, "batch_group", lambda source: "no such group")
 
 
-@caught_as("out of date")
+@caught_as("out of date", try_first=3)
 def a_release_sends_nothing(plant):
     plant(release, "requeue", lambda *_: ())
 
@@ -162,17 +162,17 @@ def a_stale_delivery_is_not_kept(plant):
     plant(keep, "store", lambda stack, letter: letter.reason == "ERR_STALE_TIMESTAMP" or store(stack, letter))
 
 
-@caught_as("not erased", try_first=8)
+@caught_as("not erased", try_first=24)
 def a_resend_is_stored_after_an_erasure(plant):
     plant(Archive, "erased_among", lambda *_: set())
 
 
-@caught_as("not erased")
+@caught_as("not erased", try_first=1)
 def erasure_skips_the_archived_requests(plant):
     plant(Archive, "erase_request", lambda *_: None)
 
 
-@caught_as("untraceable")
+@caught_as("untraceable", try_first=1)
 def erasure_takes_the_whole_batch(plant):
     erase_request = Archive.erase_request
     plant(Archive, "erase_request", lambda archive, key, _rest, erasure: erase_request(archive, key, None, erasure))
@@ -183,17 +183,17 @@ def a_late_event_leaves_no_notice(plant):
     lose_notices(plant, NoticeKind.LATE)
 
 
-@caught_as("unreported", try_first=56)
+@caught_as("unreported", try_first=96)
 def a_spent_budget_leaves_no_notice(plant):
     lose_notices(plant, NoticeKind.NOT_KEPT)
 
 
-@caught_as("unreported")
+@caught_as("unreported", try_first=4)
 def dead_letters_are_no_problem(plant):
     plant(problems, "FINDERS", [one for one in problems.FINDERS if one is not rejections.from_dead_letters])
 
 
-@caught_as("false alarm", try_first=43)
+@caught_as("false alarm", try_first=66)
 def a_retry_that_got_in_clears_nothing(plant):
     plant(rejections, "_may_clear", lambda _: False)
 
@@ -204,7 +204,7 @@ def a_version_follows_the_arrival(plant):
     plant(order, "version_in", lambda era, metadata: version_in(era._replace(order_by="none"), metadata))
 
 
-@caught_as("new version")
+@caught_as("new version", try_first=1)
 def a_replay_gets_a_new_version(plant):
     numbers, message_of = count(1), Message.of
 

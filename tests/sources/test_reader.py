@@ -124,8 +124,8 @@ def test_a_mistake_is_named_with_its_source_and_key(table, expected):
 @pytest.mark.parametrize(
     ("saved", "expected"),
     [
-        ("", r"sources.toml: no sources. Add \[sources.NAME\]"),
-        ("[[sources]]\n" + GRANT, "no sources"),
+        ("", r"sources: there are none. Add \[sources.NAME\]"),
+        ("[[sources]]\n" + GRANT, "sources: there are none"),
         ("[source.daf]\n" + GRANT, r"source: unknown table. Each source is \[sources.NAME\]"),
         ("[sources]\n" + GRANT, "sources.preset: must be a table"),
         ("[sources.DAF]\n" + GRANT, "sources.DAF: a name is up to 40 lower-case letters"),

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
@@ -95,6 +95,7 @@ class Aws:
         self._profile = profile
         self._clients: dict[str, Any] = {}
         self._lock = Lock()
+        self.paginator = cache(self._paginator)  # Its model is slow to read, and a listing needs dozens.
         self._options: dict[str, Any] = {"region_name": region or os.environ.get("AWS_REGION")}
         self._config = Config(
             connect_timeout=call_timeout_seconds / 2,
@@ -120,7 +121,7 @@ class Aws:
             raise AwsError(service, operation, type(error).__name__) from None
         return reply
 
-    def paginator(self, service: str, operation: str) -> Any:
+    def _paginator(self, service: str, operation: str) -> Any:
         """botocore's own paginator, made to fetch each page through `call`."""
         with self._lock:
             rules = self._session.get_paginator_model(service).get_paginator(operation)

@@ -94,12 +94,16 @@ def _app(called: str | None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    for name, (module, summary) in COMMANDS.items():
-        command = getattr(import_module(f"{__package__}.{module}"), name.replace("-", "_")) if name == called else None
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, help=summary, no_args_is_help=True)
-        else:
-            app.command(name, short_help=summary)(command or (lambda: None))
+    if called not in COMMANDS:
+        for name, (_, summary) in COMMANDS.items():
+            app.command(name, short_help=summary)(lambda: None)
+        return app
+    module, summary = COMMANDS[called]
+    command = getattr(import_module(f"{__package__}.{module}"), called.replace("-", "_"))
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=called, help=summary, no_args_is_help=True)
+    else:
+        app.command(called)(command)
     return app
 
 

@@ -2,7 +2,7 @@
 
 import os
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -97,7 +97,7 @@ def running(stack: Stack, catalog: Catalog, pump: Pump, on_line: Callable[[Audit
         audit.logger.propagate = True
 
 
-def _give_secrets(stack: Stack, catalog: Catalog, before: dict[str, Source]) -> None:
+def _give_secrets(stack: Stack, catalog: Catalog, before: Mapping[str, Source]) -> None:
     """A secret that the user has set stays. The local one follows its source to another form, such as base64."""
     for name, source in catalog.all.items():
         keyring, secret = stack.secrets.read(name), local_secret(source)

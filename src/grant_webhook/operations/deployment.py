@@ -3,6 +3,7 @@
 import os
 import shlex
 import tomllib
+from collections.abc import Mapping
 from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -89,12 +90,12 @@ class Deployment:
         self._url = outputs["WebhookUrl"].rpartition("/")[0]
 
     @property
-    def described(self) -> dict[str, Source]:
+    def described(self) -> Mapping[str, Source]:
         """The sources of sources.toml. There are none where that file is not at hand, as for an auditor."""
         return self.catalog.all if self.catalog.path.exists() else {}
 
     @property
-    def destinations(self) -> dict[str, Destination]:
+    def destinations(self) -> Mapping[str, Destination]:
         return self.catalog.destinations if self.described else {}
 
     @property

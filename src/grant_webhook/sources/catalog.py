@@ -5,6 +5,7 @@ A function then loads only the source that is called, and neither a TOML parser 
 """
 
 import pickle
+from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -35,12 +36,12 @@ class Catalog:
         return self.destinations.get(name)
 
     @cached_property
-    def all(self) -> dict[str, Source]:
+    def all(self) -> Mapping[str, Source]:
         """The sources that the file describes."""
         return self._configuration.sources
 
     @cached_property
-    def destinations(self) -> dict[str, Destination]:
+    def destinations(self) -> Mapping[str, Destination]:
         return self._load(_DESTINATIONS) if self._compiled.is_dir() else self._configuration.destinations
 
     def compile(self) -> None:
@@ -53,11 +54,11 @@ class Catalog:
             (self._compiled / name).write_bytes(pickle.dumps(value))
 
     @cached_property
-    def _every_source(self) -> dict[str, Source]:
+    def _every_source(self) -> Mapping[str, Source]:
         from grant_webhook.sources.reader import doctor_source  # noqa: PLC0415 - see the module's docstring
 
         aliases = {alias: source for source in self.all.values() for alias in source.aliases}
-        return self.all | aliases | {DOCTOR: doctor_source()}
+        return {**self.all, **aliases, DOCTOR: doctor_source()}
 
     def _load(self, name: str) -> Any:
         return pickle.loads((self._compiled / name).read_bytes())  # noqa: S301 - our own build

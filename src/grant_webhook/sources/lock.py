@@ -1,7 +1,7 @@
 """`sources.lock` records how each source names and orders its events, and refuses an edit that would break either."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ _ACCEPT = (
 )
 
 
-def check_lock(path: Path, sources: dict[str, Source]) -> None:
+def check_lock(path: Path, sources: Mapping[str, Source]) -> None:
     """Raise a SourcesError if the sources differ unsafely from the lock beside `path`. No lock allows anything."""
     if mistakes := list(_unsafe_changes(_read(path), {name: _rules(source) for name, source in sources.items()})):
         raise SourcesError([*mistakes, _ACCEPT])

@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
@@ -43,6 +43,7 @@ _DOCTOR_TABLE: dict[str, Any] = {
     "event": {"id": "id", "type": "type", "sequence": "sequence", "resource_id": "resource_id"},
     "order": {"by": "sequence"},
 }
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 _described: dict[str, Source] = {}
 
 
@@ -52,6 +53,7 @@ class SourcesError(ValueError):
         super().__init__("\n".join(self.mistakes))
 
 
+@cache
 def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
@@ -77,17 +79,31 @@ def doctor_source() -> Source:
 
 
 class Configuration(NamedTuple):
-    sources: dict[str, Source]
-    destinations: dict[str, Destination]
+    sources: Mapping[str, Source]
+    destinations: Mapping[str, Destination]
 
 
 def read_configuration(path: Path) -> Configuration:
-    document = _read_toml(path)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SourcesError([f"{path}: {error.strerror}."]) from None
+    except UnicodeDecodeError:
+        raise SourcesError([f"{path}: not UTF-8 text. Save it as UTF-8."]) from None
+    try:
+        return _configuration(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SourcesError([f"{path}: not valid TOML: {error}.{_look_alike(text, str(error))}"]) from None
+
+
+@lru_cache(maxsize=8)  # The console reads the file for each page.
+def _configuration(text: str) -> Configuration:
+    document = tomllib.loads(text)
     unknown = [key for key in document if key not in Configuration._fields]
     mistakes = [f"{key}: unknown table. Each source is [sources.NAME]." for key in unknown]
     tables, destination_tables = document.get("sources"), document.get("destinations", {})
     if not tables or not isinstance(tables, dict):
-        raise SourcesError(mistakes or [f'{path}: no sources. Add [sources.NAME] and preset = "grant".'])
+        raise SourcesError(mistakes or ['sources: there are none. Add [sources.NAME] and preset = "grant".'])
     if not isinstance(destination_tables, dict):
         raise SourcesError([*mistakes, "destinations: each destination is [destinations.NAME]."])
     sources = _each(describe, tables, mistakes)
@@ -146,7 +162,7 @@ def describe(name: str, table: Mapping[str, Any]) -> Source:
     base_name = table.get("preset")
     if base_name is not None and base_name not in preset_names():
         raise SourcesError([f"{where}.preset: unknown preset. {choose_from(base_name, preset_names())}"])
-    base = _read_toml(PRESETS / f"{base_name}.toml") if base_name else {}
+    base = _preset_file(base_name) if base_name else {}
 
     mistakes: list[str] = []
     values = _checked(Source, {key: value for key, value in table.items() if key not in _TABLES}, "", mistakes)
@@ -169,15 +185,9 @@ def _own(table: Mapping[str, Any], key: str) -> dict[str, Any]:
     return own if isinstance(own := table.get(key), dict) else {}
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SourcesError([f"{path}: {error.strerror}."]) from None
-    except UnicodeDecodeError:
-        raise SourcesError([f"{path}: not UTF-8 text. Save it as UTF-8."]) from None
-    except tomllib.TOMLDecodeError as error:
-        raise SourcesError([f"{path}: not valid TOML: {error}.{_look_alike(text, str(error))}"]) from None
+@cache
+def _preset_file(name: str) -> dict[str, Any]:
+    return tomllib.loads((PRESETS / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def _look_alike(text: str, error: str) -> str:
@@ -212,11 +222,6 @@ def _checked(kind: type, table: dict[str, Any], where: str, mistakes: list[str])
     return values
 
 
-@cache
-def _adapter(annotation: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(annotation)
-
-
 class About(NamedTuple):
     sender: str
     url: str  # Where the sender takes the URL.
@@ -227,5 +232,4 @@ class About(NamedTuple):
 
 
 def about(preset_name: str) -> About:
-    table = tomllib.loads((PRESETS / f"{preset_name}.toml").read_text(encoding="utf-8"))["about"]
-    return About(**{key: " ".join(text.split()) for key, text in table.items()})
+    return About(**{key: " ".join(text.split()) for key, text in _preset_file(preset_name)["about"].items()})

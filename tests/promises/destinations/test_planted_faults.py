@@ -1,12 +1,13 @@
 """Proof that the simulation notices a fault in delivery. Each is planted at a store, the HTTP call or the log."""
 
+from collections import defaultdict
 from datetime import timedelta
 from itertools import count
 
 import pytest
 
 from grant_webhook.aws import deliveries
-from grant_webhook.aws.deliveries import Deliveries, Delivery, Ending
+from grant_webhook.aws.deliveries import Deliveries, Delivery, Ending, Progress
 from grant_webhook.events import audit
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.message import Message
@@ -33,7 +34,7 @@ def each_event_has_a_group_of_its_own(plant):
 
 
 def progress_is_forgotten(plant):
-    plant(Deliveries, "progress", lambda *_: {})
+    plant(Deliveries, "progress", lambda *_: defaultdict(Progress))
 
 
 def the_body_changes_on_a_retry(plant):
@@ -50,10 +51,13 @@ def a_skip_is_only_written_down(plant):
     progress, owed_among = Deliveries.progress, Deliveries.owed_among
 
     def unskipped(read):
-        return lambda *arguments: {
-            key: one._replace(ending=None) if one.ending is Ending.SKIPPED else one
-            for key, one in read(*arguments).items()
-        }
+        return lambda *arguments: defaultdict(
+            Progress,
+            {
+                key: one._replace(ending=None) if one.ending is Ending.SKIPPED else one
+                for key, one in read(*arguments).items()
+            },
+        )
 
     plant(Deliveries, "progress", unskipped(progress))
     plant(Deliveries, "owed_among", unskipped(owed_among))
