@@ -48,8 +48,8 @@ def carry_out(deployment: Deployment, plan: Plan, consent: Consent) -> Counter[E
         raise
     if results:
         say(f"Done: {_tally(results)}.")
-    if unfinished := [step for step in unfinished if step not in plan.steps[:_ROWS_SHOWN]]:
-        _show(unfinished, "was", _ROWS_SHOWN)
+    if not_yet_shown := [step for step in unfinished if step not in plan.steps[:_ROWS_SHOWN]]:
+        _show(not_yet_shown, "was", _ROWS_SHOWN)
     if results[Effect.CHANGED]:
         say("Run this again to see how things stand now.")
     if any(Step(effect).is_unfinished for effect in results):

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from grant_webhook.cli.options import shared_options
 from grant_webhook.cli.terminal import say
 from grant_webhook.console.app import create_console
 from grant_webhook.console.visit import Connection
@@ -13,7 +12,6 @@ from grant_webhook.net.loopback import listen, serve
 from grant_webhook.operations.deployment import DeploymentOptions
 
 
-@shared_options
 def console(where: DeploymentOptions, port: Annotated[int, Option(help="By default, any free one.")] = 0) -> None:
     """Serve the console to your browser, on loopback, until interrupted."""
     connection, token = Connection(where), secrets.token_urlsafe(24)

@@ -1,42 +1,43 @@
-"""`audit`, and the `events` commands that read or erase the record."""
+"""The `events` commands, and `audit`."""
 
 import json
 import time
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import jiter
-import typer
-from typer import Argument, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from grant_webhook.aws.connection import in_chunks
-from grant_webhook.cli import request_view
 from grant_webhook.cli.confirmation import carry_out
 from grant_webhook.cli.importing import import_
-from grant_webhook.cli.main import grouped
 from grant_webhook.cli.options import (
     AsJson,
     Consent,
     Containing,
     EventIds,
+    Late,
     Person,
     Since,
     SourceName,
     Texts,
-    shared_options,
     zone_of,
 )
-from grant_webhook.cli.replay import amend, diff, release, replay, skip
-from grant_webhook.cli.terminal import cell, fields, listing, plain, say, table, with_progress
+from grant_webhook.cli.request_view import AsEvent, Raw, print_request, write_request
+from grant_webhook.cli.terminal import cell, fields, listing, pick, plain, say, say_json, table, with_progress
 from grant_webhook.dead_letters.listing import letters_of
-from grant_webhook.delivery.status import DeliveryState, delivery_states
+from grant_webhook.delivery.control import plan_skip
+from grant_webhook.delivery.status import delivery_states
 from grant_webhook.events.event import StoredEvent
+from grant_webhook.events.lifecycle import SENT
 from grant_webhook.gate.formats.json import on_one_line, with_payload
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure
-from grant_webhook.records.audit_trail import AuditStep, audit_trail
+from grant_webhook.records.audit_trail import audit_trail
+from grant_webhook.records.changes import changes_from_row, versions
 from grant_webhook.records.copies import Wanted
 from grant_webhook.records.detail import Arrival, EventDetail, event_detail, get_arrival
 from grant_webhook.records.erase import plan_erasure
@@ -45,139 +46,108 @@ from grant_webhook.records.export_folder import PAGE, Form
 from grant_webhook.records.listing import EventSummary, find, find_matches
 from grant_webhook.records.search import Match
 from grant_webhook.records.selection import Selection, typed_time
+from grant_webhook.replay.amend import plan_amend
+from grant_webhook.replay.events import plan_replay
+from grant_webhook.replay.release import plan_release
 from grant_webhook.words import plural
 
 COLUMNS = ("received_at", "source", "event_id", "event_type", "resource_id", "sequence", "state")
 
 _AUDIT_COLUMNS = ("at", "source", "outcome", "body_sha256", "verified_by", "notes")
 _ATTEMPT_COLUMNS = ("at", "destination", "outcome", "status", "duration_ms", "detail")
+_DIFF_COLUMNS = ("version", "received_at", "source", "field", "before", "after", "sent_as")
 _DELIVERY_FIELDS = ("destination", "state", "why", "behind", "next_try_at", "refusal")
 _PAGE_EVENTS = 500
 _TAIL_LOOKBACK = timedelta(minutes=5)  # An event is listed under its arrival, however late it settles.
 
 
-@shared_options
 def list_(
     selection: Selection,
-    where: DeploymentOptions,
+    deployment: Deployment,
     newest_first: Annotated[bool, Option("--newest-first")] = False,
     limit: Annotated[int | None, Option(min=1, help="Stop after so many.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List events in order of arrival. With --resource, it is that resource's timeline."""
-    deployment = where.connect(selection.source)
     found = find_matches(deployment.stack, selection, newest_first=newest_first, limit=limit)
-    pages = (_rows(deployment, page, as_json) for page in in_chunks(found, _PAGE_EVENTS))
-    first = next(pages, [])
+    rows = _rows(deployment, found, as_json)
+    first = list(islice(rows, _PAGE_EVENTS))
     further = [name for name in ("destinations", "match") if any(row.get(name) for row in first)]
-    listing(chain(first, chain.from_iterable(pages)), (*COLUMNS, *further), as_json, "No event matches.")
+    listing(chain(first, rows), (*COLUMNS, *further), as_json, "No event matches.")
     for letter, match in letters_of(deployment, selection) if selection.sought else ():
         kind = "genuine" if letter.authentic else "unverified"
         say(f"Also in the {kind} dead letter {letter.id} of {letter.source}: {match}", aside=True)
 
 
-def _rows(deployment: Deployment, page: list[tuple[StoredEvent, Match | None]], as_json: bool) -> list[dict[str, Any]]:
-    states = delivery_states(deployment, (event for event, _ in page))
-
-    def row(event: StoredEvent, match: Match | None) -> dict[str, Any]:
-        if as_json:
-            known = EventSummary.of(event)._asdict() | {"destinations": list(map(_delivery, states[event.key]))}
-        else:
-            sentences = "; ".join(f"{one.destination} {one.sentence}" for one in states[event.key])
-            known = _marked(event)._asdict() | {"destinations": sentences or None}
-        return known | ({"match": str(match)} if match else {})
-
-    return [row(*found) for found in page]
-
-
-def _delivery(state: DeliveryState) -> dict[str, Any]:
-    return {name: plain(getattr(state, name)) for name in _DELIVERY_FIELDS}
+def _rows(
+    deployment: Deployment, found: Iterable[tuple[StoredEvent, Match | None]], as_json: bool
+) -> Iterator[dict[str, Any]]:
+    for page in in_chunks(found, _PAGE_EVENTS):
+        states = delivery_states(deployment, (event for event, _ in page))
+        for event, match in page:
+            row = _summary(event, as_json)
+            if as_json:
+                row["destinations"] = [pick(one, _DELIVERY_FIELDS) for one in states[event.key]]
+            else:
+                row["destinations"] = (
+                    "; ".join(f"{one.destination} {one.sentence}" for one in states[event.key]) or None
+                )
+            yield row | {"match": str(match)} if match else row
 
 
-@shared_options
-def tail(selection: Selection, where: DeploymentOptions, as_json: AsJson = False) -> None:
+def _summary(event: StoredEvent, as_json: bool) -> dict[str, Any]:
+    """A table has no column for `late`, so its state says so."""
+    row = EventSummary.of(event)._asdict()
+    return row | {"state": f"{event.state}, late"} if event.late and not as_json else row
+
+
+def tail(selection: Selection, deployment: Deployment, as_json: AsJson = False) -> None:
     """Print each event as it arrives and as it settles, until interrupted. JSON comes a line each."""
-    stack = where.connect(selection.source).stack
+    stack = deployment.stack
     since, shown = selection.since or stack.now() - _TAIL_LOOKBACK, set()
     while True:
         found = list(find(stack, selection._replace(since=since)))
         for event in found:
             if (event.key, event.state) not in shown:
-                columns = "  ".join(cell(getattr(_marked(event), name)) for name in COLUMNS)
-                say(json.dumps(EventSummary.of(event)._asdict()) if as_json else columns)
+                row = _summary(event, as_json)
+                say(json.dumps(row) if as_json else "  ".join(cell(row[name]) for name in COLUMNS))
         since, shown = max(since, stack.now() - _TAIL_LOOKBACK), {(event.key, event.state) for event in found}
         time.sleep(2)
 
 
-def _marked(event: StoredEvent) -> EventSummary:
-    return EventSummary.of(event)._replace(state=f"{event.state}, late" if event.late else event.state)
-
-
-@shared_options
 def show(
     event_id: str,
-    where: DeploymentOptions,
+    deployment: Deployment,
     source: SourceName = None,
     arrival: Annotated[str | None, Option(metavar="ID", help="Show the request of this arrival instead.")] = None,
-    raw: request_view.Raw = False,
-    as_event: request_view.AsEvent = False,
+    raw: Raw = False,
+    as_event: AsEvent = False,
     as_json: AsJson = False,
 ) -> None:
     """Show an event: its request, any other body that came under its id, and what became of it."""
-    deployment = where.connect(source)
-    chosen = get_arrival(deployment.stack, event_id, source, arrival) if arrival or raw or as_event else None
-    if chosen and raw:
-        request_view.write_raw(chosen.envelope)
-    elif chosen and as_event:
-        request_view.write_event(deployment, chosen.envelope)
-    else:
-        detail = event_detail(deployment, event_id, source)
-        attempts = [step for step in audit_trail(deployment, event_id, detail.summary.source) if step.destination]
-        (_write_json if as_json else _print)(detail, chosen or detail.own, attempts)
-
-
-def _print(detail: EventDetail, shown: Arrival, attempts: list[AuditStep]) -> None:
-    overtaker = {"superseded_by": detail.superseded_by.event_id} if detail.superseded_by else {}
-    hold = {"held_because": detail.held_because} if detail.held_because else {}
-    kept = {"kept": jiter.to_json(detail.kept).decode()} if detail.kept else {}
-    fields(detail.summary._asdict() | overtaker | hold | kept)
-    for one in detail.deliveries:
-        say()
-        say(f"To {one.destination}: {one.sentence}")
-        if one.refusal:
-            say(f"  It last answered: {one.refusal}")
-    if len(detail.arrivals) > 1:
-        typer.echo(f"\nThis id came with {len(detail.arrivals) + detail.unopened} bodies. --arrival ID shows each.")
-        table(map(_row, detail.arrivals), ("id", "received_at", "kind", "differs", "sent_as"))
-    changes = [
-        {"arrival": arrival.id, **change.excerpt()._asdict()}
-        for arrival in detail.arrivals
-        for change in (arrival.version.changes if arrival.version else ())
-    ]
-    if changes:
-        say()
-        table(changes, ("arrival", "field", "before", "after"))
-    if attempts:
-        say()
-        table(attempts, _ATTEMPT_COLUMNS)
-    say()
-    request_view.print_request(shown.envelope)
-
-
-def _write_json(detail: EventDetail, shown: Arrival, attempts: list[AuditStep]) -> None:
+    if raw or as_event:
+        write_request(deployment, get_arrival(deployment.stack, event_id, source, arrival).envelope, raw=raw)
+        return
+    detail = event_detail(deployment, event_id, source)
+    shown = get_arrival(deployment.stack, event_id, source, arrival) if arrival else detail.own
+    trail = audit_trail(deployment, event_id, detail.summary.source)
     story = detail.summary._asdict() | {
         "superseded_by": detail.superseded_by and detail.superseded_by.event_id,
         "held_because": detail.held_because,
         "kept": detail.kept,
-        "destinations": list(map(_delivery, detail.deliveries)),
-        "arrivals": [_row(one) | {"changes": plain(one.version and one.version.changes)} for one in detail.arrivals],
-        "attempts": [{name: getattr(step, name) for name in _ATTEMPT_COLUMNS} for step in attempts],
+        "destinations": [pick(one, _DELIVERY_FIELDS) for one in detail.deliveries],
+        "arrivals": list(map(_arrival_row, detail.arrivals)),
+        "attempts": [pick(step, _ATTEMPT_COLUMNS) for step in trail if step.destination],
         "envelope": shown.envelope and shown.envelope.to_json(),
     }
-    request_view.write_json(with_payload(story, shown.payload and on_one_line(shown.payload)))
+    if as_json:
+        say_json(with_payload(story, shown.payload and on_one_line(shown.payload)))
+    else:
+        _print_story(detail, story)
+        print_request(shown.envelope)
 
 
-def _row(arrival: Arrival) -> dict[str, object]:
+def _arrival_row(arrival: Arrival) -> dict[str, object]:
     return {
         "id": arrival.id,
         "received_at": arrival.metadata.received_at,
@@ -185,14 +155,37 @@ def _row(arrival: Arrival) -> dict[str, object]:
         "body_sha256": arrival.metadata.body_sha256,
         "differs": arrival.differs,
         "sent_as": arrival.version and arrival.version.sent_as,
+        "changes": arrival.version and plain(arrival.version.changes),
     }
 
 
-@shared_options
+def _print_story(detail: EventDetail, story: dict[str, Any]) -> None:
+    reasons = {name: story[name] for name in ("superseded_by", "held_because") if story[name]}
+    kept = {"kept": jiter.to_json(detail.kept).decode()} if detail.kept else {}
+    fields(detail.summary._asdict() | reasons | kept)
+    for one in detail.deliveries:
+        say(f"To {one.destination}: {one.sentence}", gap=True)
+        if one.refusal:
+            say(f"  It last answered: {one.refusal}")
+    if len(detail.arrivals) > 1:
+        say(f"This id came with {len(detail.arrivals) + detail.unopened} bodies. --arrival ID shows each.", gap=True)
+        table(story["arrivals"], ("id", "received_at", "kind", "differs", "sent_as"))
+    changes = [
+        {"arrival": arrival.id, **change.excerpt()._asdict()}
+        for arrival in detail.arrivals
+        for change in (arrival.version.changes if arrival.version else ())
+    ]
+    for rows, columns in ((changes, ("arrival", "field", "before", "after")), (story["attempts"], _ATTEMPT_COLUMNS)):
+        if rows:
+            say()
+            table(rows, columns)
+    say()
+
+
 def export_(
     folder: Annotated[Path, Argument(file_okay=False, show_default=False)],
     selection: Selection,
-    where: DeploymentOptions,
+    deployment: Deployment,
     form: Annotated[Form, Option("--format")] = "csv",
     fields: Annotated[Texts, Option("--field", metavar="PATH", help="A payload field to give a column.")] = None,
 ) -> None:
@@ -200,7 +193,6 @@ def export_(
 
     --field may be repeated.
     """
-    deployment = where.connect(selection.source)
     report = export_events(deployment, selection, folder, form, fields or (), progress=with_progress)
     say(f"Wrote {plural(report.results.total(), 'event')} to {folder}. {PAGE} there is for the auditor.")
     if report.genuine_letters:
@@ -209,13 +201,12 @@ def export_(
         say(f"{blank} `events show` gives an event's fields.", aside=True)
     for line in (report.verdict, *report.discrepancies):
         say(str(line))
-    raise typer.Exit(1 if report.discrepancies else 0)
+    raise Exit(1 if report.discrepancies else 0)
 
 
-@shared_options
 def erase(
     consent: Consent,
-    where: DeploymentOptions,
+    deployment: Deployment,
     event_ids: EventIds = None,
     person: Person = None,
     containing: Containing = None,
@@ -225,7 +216,6 @@ def erase(
     even_undelivered: Annotated[bool, Option("--even-undelivered", help="Even what the application lacks.")] = False,
 ) -> None:
     """Remove every copy of some events' content. Their ids, hashes and a record of this stay."""
-    deployment = where.connect(source)
     wanted = Wanted(tuple(event_ids or ()), source, containing and containing.strip(), person)
     plan = plan_erasure(deployment, wanted, reason, keep or (), even_undelivered=even_undelivered)
     results = carry_out(deployment, plan, consent)
@@ -233,7 +223,6 @@ def erase(
         raise Failure("No stored content matches, so nothing was erased. Ids and resource ids are not content.")
 
 
-@shared_options
 def audit(
     event_id: str, where: DeploymentOptions, source: SourceName = None, since: Since = None, as_json: AsJson = False
 ) -> None:
@@ -245,12 +234,88 @@ def audit(
     rows = (one._asdict() | {"body_sha256": (one.body_sha256 or "-")[:16], "notes": one.notes} for one in steps)
     nothing = "Nothing with this id was found. For a rejection that was dealt with long ago, pass --since."
     listing(steps if as_json else rows, _AUDIT_COLUMNS, as_json, nothing)
-    raise typer.Exit(not steps)
+    raise Exit(0 if steps else 1)
 
 
-_EVERYDAY = {"list": list_, "show": show, "tail": tail, "replay": replay, "skip": skip, "export": export_}
-_RARE = {"diff": diff, "amend": amend, "release": release, "import": import_, "erase": erase}
+def replay(
+    selection: Selection,
+    consent: Consent,
+    deployment: Deployment,
+    event_ids: EventIds = None,
+    late: Late = False,
+    to: Annotated[str | None, Option(metavar="NAME", help='Only to this destination, or to "queue".')] = None,
+    missed_by: Annotated[
+        str | None, Option(metavar="NAME", help="With --to: what this other destination never took.")
+    ] = None,
+) -> None:
+    """Send events again, in order and with the versions that they had.
 
-events = typer.Typer(cls=grouped({"Every day": _EVERYDAY, "Rarely": _RARE}))
-for name, command in (_EVERYDAY | _RARE).items():
-    events.command(name)(command)
+    --state superseded, held or failed sends those that have not gone yet. --state ignored admits those that
+    sources.toml now accepts. --to NAME, with no ids or filters, sends what was given up on for that destination, and
+    tries now what waits.
+    """
+    plan = plan_replay(deployment, selection._replace(event_ids=tuple(event_ids or ())), to, missed_by, late=late)
+    carry_out(deployment, plan, consent)
+
+
+def skip(
+    event_ids: Annotated[list[str], Argument(help="Events that wait, or were given up on.")],
+    to: Annotated[str, Option(metavar="NAME", help="The destination that is to go without them.")],
+    reason: Annotated[str, Option(help="Kept for good, so leave people's names out.")],
+    consent: Consent,
+    deployment: Deployment,
+    source: SourceName = None,
+) -> None:
+    """Stop posting an event to a destination, and let the later events of its resource through."""
+    carry_out(deployment, plan_skip(deployment, event_ids, source, to, reason), consent)
+
+
+def release(
+    resource: str,
+    consent: Consent,
+    where: DeploymentOptions,
+    mistake: Annotated[
+        str | None, Option(help="The sequence, or the id, of the event that was sent by mistake.")
+    ] = None,
+    restart: Annotated[
+        bool, Option("--restart", help="The sender has started this resource's sequence again.")
+    ] = False,
+    source: SourceName = None,
+) -> None:
+    """Free a resource whose events are all late, and send them."""
+    if restart == bool(mistake):
+        raise BadParameter("say why it is stuck: with either --mistake or --restart.")
+    deployment = where.connect(source)
+    carry_out(deployment, plan_release(deployment, source, resource, mistake), consent)
+
+
+def diff(event_id: str, deployment: Deployment, source: SourceName = None, as_json: AsJson = False) -> None:
+    """Show how a later delivery differs from its event, or from its imported row. Exits with 1 if none does."""
+    found = [
+        ("signed", event.metadata, changes_from_row(deployment, event), event_id if event.state in SENT else None)
+        for event in deployment.stack.inbox.with_id(event_id, source)
+    ]
+    found += ((one.id, one.record.metadata, one.changes, one.sent_as) for one in versions(deployment, event_id, source))
+    rows = [
+        {"version": version, "received_at": metadata.received_at, "source": metadata.source}
+        | (change if as_json else change.excerpt())._asdict()
+        | {"sent_as": sent_as}
+        for version, metadata, changes, sent_as in found
+        for change in changes
+    ]
+    listing(rows, _DIFF_COLUMNS, as_json, "No delivery has come with this id and other content.")
+    raise Exit(0 if rows else 1)
+
+
+def amend(
+    event_id: str,
+    consent: Consent,
+    deployment: Deployment,
+    source: SourceName = None,
+    version: Annotated[str | None, Option(help="As `events diff` names it. By default, the newest.")] = None,
+) -> None:
+    """Send on a new version of an event. It gets an id of its own, and says which event it amends."""
+    carry_out(deployment, plan_amend(deployment, event_id, source, version), consent)
+
+
+events = {"Every day": (list_, show, tail, replay, skip, export_), "Rarely": (diff, amend, release, import_, erase)}

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from grant_webhook.cli.confirmation import carry_out
-from grant_webhook.cli.options import AsJson, Consent, Late, Texts, shared_options
+from grant_webhook.cli.options import AsJson, Consent, Late, Texts
 from grant_webhook.cli.terminal import listing, say, table, with_progress
 from grant_webhook.importing.admit import plan_import
 from grant_webhook.importing.cells import DateOrder, DecimalMark
@@ -22,7 +22,6 @@ _LINES_SHOWN = 50
 _NEED_A_LOOK = (RowStatus.INVALID, RowStatus.DIFFERS)
 
 
-@shared_options
 def import_(
     source: str,
     file: Annotated[Path, Argument(exists=True, dir_okay=False, help="CSV, .xlsx, a JSON array or JSON Lines.")],

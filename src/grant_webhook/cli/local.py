@@ -149,12 +149,10 @@ def invoke(event: Annotated[Path, Argument(exists=True, dir_okay=False)], source
         own = [local.stack.queues.own_queue_url(one.name) for one in local.catalog.all.values() if one.own_queue]
         for url in (local.stack.settings.events_queue_url, *own, local.stack.settings.dead_letter_queue_url):
             bodies = local.take(url)
-            say()
-            say(f"{url.rpartition('/')[2]}: {len(bodies) or 'nothing'}")
+            say(f"{url.rpartition('/')[2]}: {len(bodies) or 'nothing'}", gap=True)
             for body in bodies:
                 # Raw line breaks in JSON are only ever layout.
                 say(" ".join(line.strip() for line in body.replace("\r", "\n").split("\n") if line))
         local.log.flush()
         for attempt in (line for line in lines if "attempt" in line):
-            say()
-            say(f"{attempt['destination']}: {attempt.get('detail') or 'delivered'}")
+            say(f"{attempt['destination']}: {attempt.get('detail') or 'delivered'}", gap=True)

@@ -2,8 +2,9 @@
 
 import sys
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -12,7 +13,8 @@ from typer.core import TyperGroup
 from grant_webhook.build import VERSION
 from grant_webhook.words import harmless
 
-# Each command's module in this package, which has a function or a Typer group of its name, and its summary.
+# Each command's module in this package, and its summary. Under the command's name, the module has a function or,
+# for a group, a dict that lists functions by heading.
 EVERYDAY = {
     "status": ("status", "Say whether the stack is healthy."),
     "problems": ("status", "List and dismiss what needs attention."),
@@ -42,7 +44,7 @@ RARE = {
 COMMANDS = EVERYDAY | SETTING_UP | RARE
 
 
-def grouped(headings: Mapping[str, Iterable[str]]) -> type[TyperGroup]:
+def _grouped(headings: Mapping[str, Iterable[str]]) -> type[TyperGroup]:
     """A group whose help lists its commands under headings. Typer's own panels load Rich, which takes too long."""
 
     class Grouped(TyperGroup):
@@ -85,7 +87,7 @@ def _sentence(error: Exception, called: str | None) -> str:
 
 def _app(called: str | None) -> typer.Typer:
     app = typer.Typer(
-        cls=grouped({"Every day": EVERYDAY, "Setting up": SETTING_UP, "Rarely": RARE}),
+        cls=_grouped({"Every day": EVERYDAY, "Setting up": SETTING_UP, "Rarely": RARE}),
         help="Receives webhooks from funders and grant portals.",
         epilog="Add --debug to any command to see the traceback of an error.",
         no_args_is_help=True,
@@ -100,11 +102,25 @@ def _app(called: str | None) -> typer.Typer:
         return app
     module, summary = COMMANDS[called]
     command = getattr(import_module(f"{__package__}.{module}"), called.replace("-", "_"))
-    if isinstance(command, typer.Typer):
-        app.add_typer(command, name=called, help=summary, no_args_is_help=True)
-    else:
-        app.command(called)(command)
+    if callable(command):
+        _add(app, command)
+        return app
+    headings = {heading: list(map(_name, functions)) for heading, functions in command.items()}
+    group = typer.Typer(cls=_grouped(headings), help=summary, no_args_is_help=True)
+    for function in chain(*command.values()):
+        _add(group, function)
+    app.add_typer(group, name=called)
     return app
+
+
+def _add(app: typer.Typer, function: Callable[..., None]) -> None:
+    from grant_webhook.cli.options import with_shared_options  # noqa: PLC0415 - it loads the SDK
+
+    app.command(_name(function))(with_shared_options(function))
+
+
+def _name(function: Callable[..., None]) -> str:
+    return function.__name__.rstrip("_").replace("_", "-")
 
 
 def _print_version(is_asked: bool) -> None:

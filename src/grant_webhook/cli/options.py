@@ -1,18 +1,18 @@
-"""Options that several commands share."""
+"""Options that several commands share, and what is built from them."""
 
-import inspect
 from collections.abc import Callable
 from datetime import UTC, tzinfo
 from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from grant_webhook.cli.terminal import say
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import duration_seconds
-from grant_webhook.operations.deployment import DeploymentOptions
+from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.records.selection import DeadLetterSelection, Selection, typed_time
 
 Texts = list[str] | None
@@ -30,8 +30,8 @@ Late = Annotated[bool, Option("--late", help="Deliver, flagged late, what would 
 
 
 class Consent(NamedTuple):
-    dry_run: bool
-    yes: bool
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the preview, and stop.")] = False
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False
 
 
 def default_sources() -> Path:
@@ -51,11 +51,8 @@ def _where(
     return DeploymentOptions(stack, profile, region, config_env, local, sources)
 
 
-def _consent(
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the preview, and stop.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
-) -> Consent:
-    return Consent(dry_run, yes)
+def _deployment(where: DeploymentOptions, context: Context) -> Deployment:
+    return where.connect(context.params.get("source"))
 
 
 def _selection(
@@ -89,7 +86,7 @@ def _letter_selection(
 
 
 def zone_of(where: DeploymentOptions, *dates: str | None) -> tzinfo:
-    """Say which zone the typed dates are in. An age, such as 7d, needs none."""
+    """Find and print the time zone of the typed dates. An age, such as 7d, needs none."""
     if not any(typed_time(date) and not duration_seconds(date) for date in dates if date):
         return UTC
     zone = where.connect().zone
@@ -99,30 +96,38 @@ def zone_of(where: DeploymentOptions, *dates: str | None) -> tzinfo:
 
 _BUILDERS: dict[Any, Callable[..., Any]] = {
     DeploymentOptions: _where,
-    Consent: _consent,
+    Deployment: _deployment,
+    Consent: Consent,
     Selection: _selection,
     DeadLetterSelection: _letter_selection,
 }
 
 
-def shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """A parameter of one of the types above stands for all the options that build it."""
-    declared = inspect.signature(command).parameters.values()
-    builders = {one.name: _BUILDERS[one.annotation] for one in declared if one.annotation in _BUILDERS}
-    own_options = {name: inspect.signature(builder).parameters for name, builder in builders.items()}
-    parameters = [one for one in declared if one.name not in builders]
-    parameters += [one for group in own_options.values() for one in group.values() if one.name not in builders]
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that has one of the types above by the options that its builder takes."""
 
     @wraps(command)
     def expanded(**given: Any) -> None:
-        built: dict[str, Any] = {}
-        for name in sorted(builders, key=lambda name: name != "where"):  # A selection needs the stack's zone.
-            arguments = {
-                option: built[option] if option in built else given.pop(option) for option in own_options[name]
-            }
-            built[name] = builders[name](**arguments)
-        command(**given, **built)
+        _call(command, given)
 
-    expanded.__signature__ = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in parameters])  # type: ignore[attr-defined]
-    expanded.__annotations__ = {one.name: one.annotation for one in parameters}
+    options = _options_of(command).values()
+    expanded.__signature__ = Signature([one.replace(kind=one.KEYWORD_ONLY) for one in options])  # type: ignore[attr-defined]
+    expanded.__annotations__ = {one.name: one.annotation for one in options}
     return expanded
+
+
+def _options_of(function: Callable[..., Any]) -> dict[str, Parameter]:
+    parameters = signature(function).parameters.values()
+    options = {one.name: one for one in parameters if one.annotation not in _BUILDERS}
+    for one in parameters:
+        if one.annotation in _BUILDERS:
+            options |= _options_of(_BUILDERS[one.annotation])
+    return options
+
+
+def _call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
+    arguments = {
+        name: _call(_BUILDERS[one.annotation], given) if one.annotation in _BUILDERS else given[name]
+        for name, one in signature(function).parameters.items()
+    }
+    return function(**arguments)

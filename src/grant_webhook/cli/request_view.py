@@ -20,25 +20,18 @@ Raw = Annotated[bool, typer.Option("--raw", help="Write the body's exact bytes, 
 AsEvent = Annotated[bool, typer.Option("--as-event", help="Write a Lambda event, signed with the local secret.")]
 
 
-def write_raw(envelope: Envelope | None) -> None:
-    body = _present(envelope).request.body
-    if sys.stdout.isatty():
-        _print_body(body)
+def write_request(deployment: Deployment, envelope: Envelope | None, *, raw: bool) -> None:
+    """Write a request for another program: its body if `raw`, and otherwise a Lambda event."""
+    if envelope is None:
+        raise Failure(_NO_REQUEST)
+    if not raw:
+        source = deployment.source(envelope.source)
+        signed = sign(source, envelope.request, local_secret(source))
+        typer.echo(json.dumps(event_from_request(source.name, signed), indent=2))
+    elif sys.stdout.isatty():
+        _print_body(envelope.request.body)
     else:
-        sys.stdout.buffer.write(body)
-
-
-def write_event(deployment: Deployment, envelope: Envelope | None) -> None:
-    envelope = _present(envelope)
-    source = deployment.source(envelope.source)
-    signed = sign(source, envelope.request, local_secret(source))
-    typer.echo(json.dumps(event_from_request(source.name, signed), indent=2))
-
-
-def write_json(document: bytes) -> None:
-    """Write JSON with every character that a terminal could obey escaped."""
-    text = document.decode()
-    typer.echo("".join(one if one.isprintable() or one == "\n" else json.dumps(one)[1:-1] for one in text))
+        sys.stdout.buffer.write(envelope.request.body)
 
 
 def print_request(envelope: Envelope | None) -> None:
@@ -58,9 +51,3 @@ def print_request(envelope: Envelope | None) -> None:
 def _print_body(body: bytes) -> None:
     for line in body.decode(errors="backslashreplace").split("\n"):
         say(line)
-
-
-def _present(envelope: Envelope | None) -> Envelope:
-    if envelope is None:
-        raise Failure(_NO_REQUEST)
-    return envelope

@@ -10,19 +10,17 @@ from typer import Argument, Option
 
 from grant_webhook.aws.connection import in_parallel
 from grant_webhook.cli.confirmation import carry_out
-from grant_webhook.cli.options import AsJson, Consent, Texts, shared_options
+from grant_webhook.cli.options import AsJson, Consent, Texts
 from grant_webhook.cli.terminal import listing, say
 from grant_webhook.connecting.secrets import generate_secret, plan_secret, secret_state
 from grant_webhook.delivery.secrets import destination_secret_state, generate_key, plan_header, plan_key, plan_url
 from grant_webhook.delivery.status import find_destination
-from grant_webhook.operations.deployment import DeploymentOptions
+from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.records.selection import duration
 
-secret = typer.Typer()
 
-
-def _refuse(stray: list[str] | None) -> None:
+def _refuse(stray: object) -> None:
     """Refuse a secret that was given as an argument. The parser's own refusal would print it."""
     if stray:
         raise WrongCall("A secret is never an argument: type it when asked, or pipe it in.")
@@ -34,8 +32,6 @@ SourceArgument = Annotated[str | None, Argument(help="The source. Or give --dest
 DestinationName = Annotated[str | None, Option("--destination", metavar="NAME", help="A destination, not a source.")]
 
 
-@secret.command("set")
-@shared_options
 def set_(
     consent: Consent,
     where: DeploymentOptions,
@@ -50,7 +46,7 @@ def set_(
     if not (url or header):
         _store(where, source, destination, generate, None, consent)
         return
-    _refuse([source] if source and destination else None)
+    _refuse(source and destination)
     if destination is None or generate or (url and header):
         raise WrongCall("--url and --header go with --destination, one at a time, and not with --generate.")
     deployment = where.connect()
@@ -59,8 +55,6 @@ def set_(
     carry_out(deployment, plan(deployment, described, read_secret("URL" if url else "Value")), consent)
 
 
-@secret.command()
-@shared_options
 def rotate(
     consent: Consent,
     where: DeploymentOptions,
@@ -74,11 +68,8 @@ def rotate(
     _store(where, source, destination, generate, duration(overlap), consent)
 
 
-@secret.command("list")
-@shared_options
-def list_(where: DeploymentOptions, destination: DestinationName = None, as_json: AsJson = False) -> None:
+def list_(deployment: Deployment, destination: DestinationName = None, as_json: AsJson = False) -> None:
     """Show the state of each secret, and the ids that the audit trail knows its keys by."""
-    deployment = where.connect()
     stack, catalog = deployment.stack, deployment.catalog
     sources = [] if destination else catalog.all.values()
     destinations = [find_destination(catalog, destination)] if destination else catalog.destinations.values()
@@ -86,7 +77,7 @@ def list_(where: DeploymentOptions, destination: DestinationName = None, as_json
         "source": list(in_parallel(lambda one: secret_state(stack, one), sources)),
         "destination": list(in_parallel(lambda one: destination_secret_state(stack, one), destinations)),
     }
-    owners = dict.fromkeys(kind for kind in states if states[kind])
+    owners = dict.fromkeys(kind for kind in states if states[kind])  # Each row leaves the other kind's column empty.
     rows = (
         owners | {kind: owner, "state": state, "keys": keys if as_json else list(map(str, keys)), "detail": detail}
         for kind in states
@@ -115,7 +106,7 @@ def _store(
     overlap: timedelta | None,
     consent: Consent,
 ) -> None:
-    _refuse([source_name] if source_name and destination_name else None)
+    _refuse(source_name and destination_name)
     if not (source_name or destination_name):
         raise WrongCall("Say whose secret it is: name a source, or give --destination NAME.")
     deployment = where.connect()
@@ -132,3 +123,6 @@ def _store(
     if is_stored and generate:
         say(f"Give {'the sender' if source_name else 'your application'} this secret:", aside=True)
         say(text)
+
+
+secret = {"Commands": (set_, rotate, list_)}

@@ -14,7 +14,7 @@ from typer import Argument, BadParameter, Option
 from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.settings import Settings, secret_from_environment
 from grant_webhook.cli.confirmation import agreed
-from grant_webhook.cli.options import AsJson, Consent, SourceName, SourcesFile, Texts, default_sources, shared_options
+from grant_webhook.cli.options import AsJson, Consent, SourceName, SourcesFile, Texts, default_sources
 from grant_webhook.cli.secret import read_secret
 from grant_webhook.cli.terminal import listing, say
 from grant_webhook.connecting.captured import read_captured, sample
@@ -167,8 +167,7 @@ def _explain(name: str) -> None:
 
 
 def _section(heading: str, *paragraphs: str) -> None:
-    say()
-    say(heading)
+    say(heading, gap=True)
     for paragraph in paragraphs:
         for line in wrap(paragraph, _WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False):
             say(line)
@@ -177,7 +176,6 @@ def _section(heading: str, *paragraphs: str) -> None:
 _TIMEOUT_SECONDS = 150  # `dev` is slow on a large batch.
 
 
-@shared_options
 def send(
     source: str,
     consent: Consent,
@@ -233,7 +231,6 @@ def _post(request: Request) -> tuple[int, str]:
     return answer.status, answer.body.decode(errors="replace")
 
 
-@shared_options
 def verify(
     source: str,
     request: Annotated[Path, Argument(exists=True, dir_okay=False, help="A Lambda event, a dead letter or raw HTTP.")],
@@ -268,8 +265,7 @@ def verify(
     for mistake in mistakes:
         say(f"- {mistake.cause}")
     for fix in filter(None, (mistake.fix for mistake in mistakes)):
-        say()
-        say(f"Under [sources.{source}], set:")
+        say(f"Under [sources.{source}], set:", gap=True)
         say(f"  {fix}")
     raise typer.Exit(bool(mistakes))
 

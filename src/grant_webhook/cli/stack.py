@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from grant_webhook.aws.stack import account_of, caller_arn
 from grant_webhook.cli.confirmation import agreed
-from grant_webhook.cli.options import Consent, shared_options
+from grant_webhook.cli.options import Consent
 from grant_webhook.cli.terminal import fields, say, table
 from grant_webhook.deploy.own_queue import create_own_queue, plan_own_queue
 from grant_webhook.deploy.project import PIN_FILE, installed_pin, refresh_generated_files, write_project
@@ -20,7 +20,7 @@ from grant_webhook.doctor.check import Grade
 from grant_webhook.doctor.deliveries import check_deliveries, summary
 from grant_webhook.doctor.setup import check_setup
 from grant_webhook.events import audit
-from grant_webhook.operations.deployment import DeploymentOptions
+from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import logging_as_operator
 
@@ -65,15 +65,13 @@ def bundle(folder: Annotated[Path, Argument(file_okay=False, help="An empty fold
     say(build(folder))
 
 
-@shared_options
 def doctor(
     consent: Consent,
-    where: DeploymentOptions,
+    deployment: Deployment,
     large: Annotated[bool, Option("--large", help="Also send the largest bodies. The archive keeps them.")] = False,
     fire_alarm: Annotated[bool, Option("--fire-alarm", help="Also have a test alarm mailed.")] = False,
 ) -> None:
     """Test a running stack from outside, as a funder and an operator would. Exits with 1 if a check fails."""
-    deployment = where.connect()
     say(f"On {deployment.place}:", aside=True)
     changes = summary(large=large) + (" Fire a test alarm." if fire_alarm else "")
     say(changes, aside=True)
@@ -93,7 +91,6 @@ def doctor(
     raise typer.Exit(1 if failed else 0)
 
 
-@shared_options
 def restore(consent: Consent, where: DeploymentOptions) -> None:
     """Take the records of a deleted stack into a new one of its name, for `sam deploy` to complete."""
     stack, aws = where.locate()
@@ -106,7 +103,6 @@ def restore(consent: Consent, where: DeploymentOptions) -> None:
         say("The stack has its records back. Next, `sam build && sam deploy` adds the rest.")
 
 
-@shared_options
 def own_queue(source: str, consent: Consent, where: DeploymentOptions) -> None:
     """Create a queue for one source's events, with a policy for its consumer and an alarm."""
     if where.local:

@@ -13,9 +13,9 @@ from grant_webhook.attention.monitor import plan_subscribe
 from grant_webhook.attention.problems import check_problem_id, findings, open_problems, plan_dismiss
 from grant_webhook.attention.status import TypeCount, read_status
 from grant_webhook.cli.confirmation import carry_out
-from grant_webhook.cli.options import AsJson, Consent, shared_options
-from grant_webhook.cli.terminal import fields, listing, plain, say, table
-from grant_webhook.operations.deployment import DeploymentOptions
+from grant_webhook.cli.options import AsJson, Consent
+from grant_webhook.cli.terminal import fields, listing, pick, plain, say, table
+from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure
 from grant_webhook.words import plural
 
@@ -28,9 +28,12 @@ _TABLES = {
     "superseded_this_week": ("source", "resource_id", "count"),
     **dict.fromkeys(_BY_TYPE, TypeCount._fields),
 }
+_COLUMNS = ("at", "until", "event_ids", "resources", "dead_letter", "detail")
+_NAMES_SHOWN = 5
+
+ProblemId = Annotated[str, Argument(metavar="ID", help="Such as grant/bad-signature.")]
 
 
-@shared_options
 def status(where: DeploymentOptions, as_json: AsJson = False) -> None:
     """Show what needs attention, what waits, and each source and destination. Exits with 1 if someone needs to act.
 
@@ -43,31 +46,23 @@ def status(where: DeploymentOptions, as_json: AsJson = False) -> None:
         say(f"{report.headline}: {report.stack}")
         _print_problems(report.problems, where)
         for destination in (one for one in report.destinations if one.state == "failing" and one.oldest):
-            say()
-            say(f"{destination.name} has yet to take {plural(destination.waiting + destination.given_up, 'event')}:")
+            say(
+                f"{destination.name} has yet to take {plural(destination.waiting + destination.given_up, 'event')}:",
+                gap=True,
+            )
             for one in destination.oldest:
                 say(f"  {one.event_id}, {one.sentence}" + (f". It said: {one.refusal}" if one.refusal else ""))
         for note in report.notes:
-            say()
-            say(f"Note: {note}")
+            say(f"Note: {note}", gap=True)
         say()
         fields({name.replace("_", " "): getattr(report, name) for name in _FIGURES})
         for name, columns in _TABLES.items():
             if rows := getattr(report, name):
-                typer.echo(f"\n{name.replace('_', ' ').capitalize()}")
-                table(plain(rows), columns)
-    raise typer.Exit(not report.healthy)
+                say(name.replace("_", " ").capitalize(), gap=True)
+                table(rows, columns)
+    raise typer.Exit(0 if report.healthy else 1)
 
 
-problems = typer.Typer()
-
-ProblemId = Annotated[str, Argument(metavar="ID", help="Such as grant/bad-signature.")]
-
-_COLUMNS = ("at", "until", "event_ids", "resources", "dead_letter", "detail")
-
-
-@problems.command("list")
-@shared_options
 def list_(where: DeploymentOptions, as_json: AsJson = False) -> None:
     """List what needs attention. Exits with 1 if anything does."""
     found = open_problems(where.connect())
@@ -76,49 +71,40 @@ def list_(where: DeploymentOptions, as_json: AsJson = False) -> None:
     else:
         say("Needs attention:" if found else "Nothing needs attention.")
         _print_problems(found, where)
-    raise typer.Exit(bool(found))
+    raise typer.Exit(1 if found else 0)
 
 
-@problems.command()
-@shared_options
-def show(problem_id: ProblemId, where: DeploymentOptions, as_json: AsJson = False) -> None:
+def show(problem_id: ProblemId, deployment: Deployment, as_json: AsJson = False) -> None:
     """List every finding of one problem."""
-    check_problem_id(deployment := where.connect(), problem_id)
+    check_problem_id(deployment, problem_id)
     found = findings(deployment, problem_id)
-    if (first := next(found, None)) is None:
+    first = next(found, None)
+    if first is None:
         raise Failure(f"There is no open problem {problem_id}: see `problems list`.")
-    rows = ({name: plain(getattr(finding, name)) for name in _COLUMNS} for finding in chain([first], found))
-    listing(rows, _COLUMNS, as_json)
+    listing((pick(finding, _COLUMNS) for finding in chain([first], found)), _COLUMNS, as_json)
 
 
-@problems.command()
-@shared_options
 def dismiss(
     problem_id: ProblemId,
     reason: Annotated[str, Option(help="Why it needs no mending. This goes in the audit log.")],
     consent: Consent,
-    where: DeploymentOptions,
+    deployment: Deployment,
     only: Annotated[str | None, Option(metavar="NAME", help="Only what concerns this event or resource.")] = None,
 ) -> None:
     """Take a problem off the list. Whatever is found later is reported afresh."""
-    deployment = where.connect()
     carry_out(deployment, plan_dismiss(deployment, problem_id, reason, only), consent)
 
 
-@problems.command()
-@shared_options
-def subscribe(address: str, consent: Consent, where: DeploymentOptions) -> None:
+def subscribe(address: str, consent: Consent, deployment: Deployment) -> None:
     """Have alarms and problems mailed to an address, or ask AWS for a new link that confirms it."""
-    deployment = where.connect()
     carry_out(deployment, plan_subscribe(deployment, address), consent)
-
-
-_NAMES_SHOWN = 5
 
 
 def _print_problems(found: Iterable[Problem], where: DeploymentOptions) -> None:
     for problem in found:
-        say()
-        say(f"{problem.id}, since {problem.since:%Y-%m-%d %H:%M} UTC" if problem.since else problem.id)
+        say(f"{problem.id}, since {problem.since:%Y-%m-%d %H:%M} UTC" if problem.since else problem.id, gap=True)
         for line in problem.lines(where.aim, _NAMES_SHOWN):
             say(f"  {line}")
+
+
+problems = {"Commands": (list_, show, dismiss, subscribe)}

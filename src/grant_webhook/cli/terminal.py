@@ -6,39 +6,34 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import typer
 
 from grant_webhook.gate.times import iso
 from grant_webhook.words import harmless
 
-
-class NamedRow(Protocol):
-    """A named tuple."""
-
-    def _asdict(self) -> dict[str, Any]: ...
-
-
 T = TypeVar("T")
-Row = Mapping[str, Any] | NamedRow
 
 _ROWS_MEASURED = 200  # The first rows set the columns' widths, so that the rest can stream.
 
 
-def say(text: str = "", *, aside: bool = False) -> None:
-    """Print a line safely. An aside goes to standard error, so that it stays out of a pipe."""
-    typer.echo(harmless(text), err=aside)
+def say(text: str = "", *, aside: bool = False, gap: bool = False) -> None:
+    """Print a line safely. An aside goes to standard error, out of a pipe's way. A gap is an empty line before it."""
+    typer.echo(f"\n{harmless(text)}" if gap else harmless(text), err=aside)
 
 
 def cell(value: object) -> str:
-    if value is None or isinstance(value, bool):
-        return {None: "-", True: "yes", False: "no"}[value]
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return harmless(", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
 
 
-def table(rows: Iterable[Row], columns: Sequence[str], empty: str = "None.") -> None:
-    lines = ([cell(_fields(row).get(name)) for name in columns] for row in rows)
+def table(rows: Iterable[Any], columns: Sequence[str], empty: str = "None.") -> None:
+    """Each row is a dict or a named tuple."""
+    lines = ([cell(row.get(name)) for name in columns] for row in map(plain, rows))
     first = list(islice(lines, _ROWS_MEASURED))
     if not first:
         say(empty, aside=True)
@@ -49,7 +44,7 @@ def table(rows: Iterable[Row], columns: Sequence[str], empty: str = "None.") -> 
         typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def listing(rows: Iterable[Row], columns: Sequence[str], as_json: bool, empty: str = "None.") -> None:
+def listing(rows: Iterable[Any], columns: Sequence[str], as_json: bool, empty: str = "None.") -> None:
     """Print a table or, as JSON, one array that is written a row at a time."""
     if not as_json:
         table(rows, columns, empty)
@@ -61,11 +56,10 @@ def listing(rows: Iterable[Row], columns: Sequence[str], as_json: bool, empty: s
     typer.echo("[]" if separator == "[" else "\n]")
 
 
-def fields(record: Row) -> None:
-    row = _fields(record)
+def fields(row: Mapping[str, Any]) -> None:
     width = max(map(len, row))
     for name, value in row.items():
-        typer.echo(f"{harmless(name).ljust(width)}  {cell(value)}")
+        say(f"{name.ljust(width)}  {cell(value)}")
 
 
 def with_progress(items: Iterable[T], noun: str) -> Iterator[T]:
@@ -75,8 +69,7 @@ def with_progress(items: Iterable[T], noun: str) -> Iterator[T]:
         for count, item in enumerate(items, start=1):
             yield item
             if time.monotonic() - shown_at > (0.2 if on_terminal else 5):
-                typer.echo(f"{count:,} {noun} ...", err=True, nl=False)
-                typer.echo("\r" if on_terminal else "\n", err=True, nl=False)
+                print(f"{count:,} {noun} ...", end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
                 shown_at = time.monotonic()
     except KeyboardInterrupt:
         say(f"Interrupted after {count:,} {noun}. It is safe to run this again.", aside=True)
@@ -84,13 +77,21 @@ def with_progress(items: Iterable[T], noun: str) -> Iterator[T]:
 
 
 def plain(value: Any) -> Any:
-    """Turn named tuples into dicts and times into text, at any depth, for JSON."""
-    if hasattr(value, "_asdict") or isinstance(value, Mapping):
-        return {name: plain(field) for name, field in _fields(value).items()}
+    """Turn named tuples into dicts and times into text, at any depth."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {name: plain(field) for name, field in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     return iso(value) if isinstance(value, datetime) else value
 
 
-def _fields(row: Row) -> Mapping[str, Any]:
-    return row if isinstance(row, Mapping) else row._asdict()
+def pick(record: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: plain(getattr(record, name)) for name in names}
+
+
+def say_json(document: bytes) -> None:
+    """Print JSON with every character that a terminal could obey escaped."""
+    text = document.decode()
+    typer.echo("".join(one if one.isprintable() or one == "\n" else json.dumps(one)[1:-1] for one in text))
