@@ -43,7 +43,7 @@ def test_the_operators_policy_fits_doctor(deployed, run, monkeypatch):
         return call(aws, service, operation, **request)
 
     monkeypatch.setattr(Aws, "call", recorded)
-    monkeypatch.setattr(DeploymentOptions, "connect", lambda _: deployed)
+    monkeypatch.setattr(DeploymentOptions, "connect", lambda *_: deployed)
     assert run("doctor", "--yes", "--fire-alarm").code == 0
 
     granted = [grant for statement in STATEMENTS for grant in grants(statement)]

@@ -18,7 +18,7 @@ from grant_webhook.events.audit import Action
 from grant_webhook.gate.auth.keys import local_secret
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.lambdas import receive, wiring
-from grant_webhook.local.demo import DEMO_SOURCES, application, by_the_rule, play, replay
+from grant_webhook.local.demo import DEMO_SOURCES, application, keeping_the_highest_version, play, replay
 from grant_webhook.local.emulator import AuditLine
 from grant_webhook.local.in_force import in_force
 from grant_webhook.local.pump import running_triggers
@@ -42,13 +42,13 @@ def demo() -> None:
     say()
     table(rows, ("source", "sent", "funder_was_told", "ended_up"))
     typer.echo("\nThen an operator replayed updates 4 and 7. An application on localhost keeps the highest version:\n")
-    table(by_the_rule(request.body for request in received), ("it_got", "version", "it_has"))
+    table(keeping_the_highest_version(request.body for request in received), ("it_got", "version", "it_has"))
     typer.echo("\nIts first request:\n")
     for name, value in received[0].headers.items():
         if name.startswith("webhook-"):
             say(f"{name}: {value}")
     say(received[0].body)
-    typer.echo("\nNext: `grant-webhook dev` keeps this stack up, and `sam build && sam deploy` puts it on AWS.")
+    say("Next: `grant-webhook dev` keeps this stack up, and `sam build && sam deploy` puts it on AWS.", gap=True)
 
 
 def dev(
@@ -80,7 +80,7 @@ def dev(
                 try:
                     if copy.follow():
                         local = local.redeploy()
-                        typer.echo(f"\n{copy.original.name} was saved, and is in force.")
+                        say(f"{copy.original.name} was saved, and is in force.", gap=True)
                         _introduce(local, url)
                 except SourcesError as error:
                     for line in (*error.mistakes, f"The last {copy.original.name} with no mistake stays in force."):
@@ -111,7 +111,7 @@ def _introduce(local: LocalStack, url: str) -> None:
         for name, source in described.items()
     )
     table(rows, ("source", "url", "secret", "goes_to"))
-    typer.echo(f"\nEvents queue: {local.stack.settings.events_queue_url}")
+    say(f"Events queue: {local.stack.settings.events_queue_url}", gap=True)
     for destination in local.catalog.destinations.values():
         say(f"Destination {destination.name}: {_how_it_is_called(local, destination)}")
     endpoint = "" if local.endpoint == DEV_ENDPOINT else f"AWS_ENDPOINT_URL={local.endpoint} "
@@ -120,7 +120,8 @@ def _introduce(local: LocalStack, url: str) -> None:
 
 def _how_it_is_called(local: LocalStack, destination: Destination) -> str:
     secret = local.stack.destination_secrets.read(destination.name)
-    if out_of_reach(url := destination.url or secret.url, is_local=True) or not secret.keys:
+    url = destination.url or secret.url
+    if out_of_reach(url, is_local=True) or not secret.keys:
         return "not called, since it has no URL on this machine. See --forward-to."
     header = f", and {destination.secret_header}: {secret.header}" if destination.secret_header else ""
     return f"{url}, signed with {secret.keys[0].secret}{header}"

@@ -1,12 +1,11 @@
 """The commands for connecting a sender."""
 
 import json
-from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from http import HTTPStatus
 from pathlib import Path
-from textwrap import wrap
-from typing import Annotated, NamedTuple
+from textwrap import fill
+from typing import Annotated
 
 import typer
 from typer import Argument, BadParameter, Option
@@ -17,22 +16,16 @@ from grant_webhook.cli.confirmation import agreed
 from grant_webhook.cli.options import AsJson, Consent, SourceName, SourcesFile, Texts, default_sources
 from grant_webhook.cli.secret import read_secret
 from grant_webhook.cli.terminal import listing, say
-from grant_webhook.connecting.captured import read_captured, sample
+from grant_webhook.connecting.captured import read_captured
 from grant_webhook.connecting.diagnosis import diagnose
-from grant_webhook.delivery.shaping import Unshapable, preview
+from grant_webhook.connecting.samples import SampleRow, sample_request, try_sample
 from grant_webhook.events import audit
-from grant_webhook.events.message import Message
 from grant_webhook.gate.auth.keys import Key, live, local_secret, tidy
 from grant_webhook.gate.auth.verification import sign
-from grant_webhook.gate.formats.document import shape
-from grant_webhook.gate.formats.json import on_one_line
 from grant_webhook.gate.mapping.claims import claimed_ids
-from grant_webhook.gate.mapping.mapper import Event
-from grant_webhook.gate.outcome import Outcome
-from grant_webhook.gate.request import Envelope, Request, fold_headers
-from grant_webhook.gate.source import Destination, Source
+from grant_webhook.gate.request import Envelope, Request
+from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import now
-from grant_webhook.gate.verdict import Handshake, Passed, Rejected, judge
 from grant_webhook.net import outbound
 from grant_webhook.net.key_fetcher import KeyFetcher
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions, find_source
@@ -44,20 +37,9 @@ from grant_webhook.sources.reader import about, preset_names
 from grant_webhook.words import choose_from, plural
 
 Headers = Annotated[Texts, Option("--header", "-H", help="As `Name: value`. May be repeated.")]
-_URL = "https://example.org/webhooks"  # For a scheme that signs one. `send` replaces it.
-_CONTENT_TYPES = {"json": "application/json", "xml": "text/xml", "form": "application/x-www-form-urlencoded"}
 
-
-class SampleRow(NamedTuple):
-    source: str
-    event_id: str | None = None
-    event_type: str | None = None
-    occurred_at: str | None = None
-    sequence: int | None = None
-    resource_id: str | None = None
-    outcome: str = ""
-    destinations: Mapping[str, str] = {}  # What each would be posted, or why nothing.
-    is_sound: bool = True
+_SAMPLE_COLUMNS = ("source", "event_id", "event_type", "occurred_at", "sequence", "resource_id", "outcome")
+_TIMEOUT_SECONDS = 150  # `dev` is slow on a large batch.
 
 
 def check(
@@ -85,54 +67,16 @@ def check(
         say(f"Wrote {lock_path(file)}: commit it.", aside=True)
     if not as_json:
         say(f"{file} is valid: {plural(len(catalog.all), 'source')}.")
-    destinations = catalog.destinations if sample else {}
-    rows = [
-        row
-        for one in chosen
-        if sample or one.preset
-        for row in _mapped(one, request_for(one, sample, header), destinations)
-    ]
-    columns = SampleRow._fields[: SampleRow._fields.index("destinations")]
-    listing(rows, columns, as_json, "To see what a body maps to, pass --sample FILE.")
+    rows: list[SampleRow] = []
+    for one in chosen:
+        if sample or one.preset:
+            rows += try_sample(one, sample_request(one, sample, header or ()), catalog.destinations if sample else {})
+    listing(rows, _SAMPLE_COLUMNS, as_json, "To see what a body maps to, pass --sample FILE.")
     for row in () if as_json else rows:
         for name, text in row.destinations.items():
             say(f"{row.event_id} to {name}: {text}")
     # A preset's sample need not fit a source that overrides the mapping. The user's own must.
-    raise typer.Exit(sample is not None and not all(row.is_sound for row in rows))
-
-
-def _mapped(source: Source, request: Request, destinations: Mapping[str, Destination]) -> Iterator[SampleRow]:
-    """Put the sample through the whole gate, so that what is shown is what a delivery would get."""
-    name, secret = source.name, local_secret(source)
-    match judge(source, sign(source, request, secret), [Key("local", secret)], window_seconds=60):
-        case Passed(_, events, faults):
-            for event in events:
-                if event.ignored:
-                    yield SampleRow(name, **event.canonical(), outcome=Outcome.IGNORED)
-                else:
-                    yield _accepted(name, event, [destinations[one] for one in source.to if one in destinations])
-            for fault in faults:
-                yield SampleRow(name, outcome=f"{Outcome.ERR_CONTRACT_VIOLATION}: {fault}", is_sound=False)
-        case Rejected(outcome, detail):
-            yield SampleRow(name, outcome=f"{outcome}: {detail}", is_sound=False)
-        case Handshake():
-            yield SampleRow(name, outcome=Outcome.HANDSHAKE)
-
-
-def _accepted(source: str, event: Event, destinations: list[Destination]) -> SampleRow:
-    """Its message is shown as a first sending, with zeros for the version that the stack would give it."""
-    sending = {"schema_version": 1, "received_at": now(), "version": "0" * 60, "late": False, "replay": False}
-    message = Message.model_validate(event.canonical() | sending | {"source": source, "payload": None})
-    posts, is_sound = {}, True
-    for destination in destinations:
-        try:
-            posts[destination.name] = preview(destination, message, on_one_line(event.payload))
-        except Unshapable as error:
-            posts[destination.name], is_sound = f"nothing: {error}", False
-    return SampleRow(source, **event.canonical(), outcome=Outcome.ACCEPTED, destinations=posts, is_sound=is_sound)
-
-
-_WIDTH = 80
+    raise typer.Exit(1 if sample and not all(row.is_sound for row in rows) else 0)
 
 
 def presets(
@@ -140,21 +84,14 @@ def presets(
 ) -> None:
     """List the presets or, for one, say where its sender takes the URL and gives the secret."""
     if name is None:
-        listing(map(_row, preset_names()), ("preset", "sender"), as_json)
-    elif name not in preset_names():
+        listing(({"preset": one, **about(one)._asdict()} for one in preset_names()), ("preset", "sender"), as_json)
+        return
+    if name not in preset_names():
         raise WrongCall(f"There is no such preset. {choose_from(name, preset_names())}")
-    elif as_json:
-        say(json.dumps(_row(name)))
-    else:
-        _explain(name)
-
-
-def _row(name: str) -> dict[str, str]:
-    return {"preset": name, **about(name)._asdict()}
-
-
-def _explain(name: str) -> None:
     text = about(name)
+    if as_json:
+        say(json.dumps({"preset": name, **text._asdict()}))
+        return
     say(text.sender)
     _section("Add this to sources.toml, and deploy:", f"[sources.{name}]", f'preset = "{name}"')
     _section(f"The URL ends in /webhooks/{name}. Where it goes:", text.url)
@@ -169,11 +106,7 @@ def _explain(name: str) -> None:
 def _section(heading: str, *paragraphs: str) -> None:
     say(heading, gap=True)
     for paragraph in paragraphs:
-        for line in wrap(paragraph, _WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False):
-            say(line)
-
-
-_TIMEOUT_SECONDS = 150  # `dev` is slow on a large batch.
+        typer.echo(fill(paragraph, width=80, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))
 
 
 def send(
@@ -185,42 +118,42 @@ def send(
     url: Annotated[str | None, Option(help="Post here instead of to a stack, signed with the local secret.")] = None,
 ) -> None:
     """Sign a body as its sender would, and post it. Exits with 1 unless the answer is a 2xx."""
-    deployment = None
-    if url:
-        if not url.startswith(("http://", "https://")):
-            raise BadParameter("--url starts with https:// or http://.")
-        described = find_source(Catalog(where.sources or default_sources()), source)
-        secret, is_for_real = secret_from_environment(source) or local_secret(described), False
+    if url and not url.startswith(("http://", "https://")):
+        raise BadParameter("--url starts with https:// or http://.")
+    deployment = None if url else where.connect()
+    described = find_source(deployment.catalog if deployment else Catalog(where.sources or default_sources()), source)
+    secret = secret_from_environment(source) or _signing_secret(deployment, described)
+    address, _, query = (deployment.url(source) if deployment else str(url)).partition("?")
+    unsigned = sample_request(described, file, header or ())._replace(url=address, query=query)
+    request = sign(described, unsigned, tidy(secret))
+    if deployment and not deployment.is_local:
+        say(f"On {deployment.place}: post to {address}. It will be archived and queued like any other.")
     else:
-        deployment = where.connect()
-        described, url, is_for_real = deployment.source(source), deployment.url(source), not deployment.is_local
-        secret = secret_from_environment(source) or _stored_secret(deployment, described)
-        if is_for_real:
-            say(f"On {deployment.place}: post to {url}. It will be archived and queued like any other.")
-    address, _, query = url.partition("?")
-    request = sign(described, request_for(described, file, header)._replace(url=address, query=query), tidy(secret))
-    if agreed(consent._replace(yes=consent.yes or not is_for_real)):
+        consent = consent._replace(yes=True)
+    if agreed(consent):
         if deployment:
-            _sign_the_log(deployment, described, request)
+            _log_sending(deployment, described, request)
         status, body = _post(request)
         say(f"{status} {body}")
-        raise typer.Exit(status >= HTTPStatus.MULTIPLE_CHOICES)
+        raise typer.Exit(0 if status < HTTPStatus.MULTIPLE_CHOICES else 1)
 
 
-def _sign_the_log(deployment: Deployment, source: Source, request: Request) -> None:
-    """Record who is sending these events, since they will look just like the sender's own."""
-    lines = {"body_sha256": sha256(request.body).hexdigest(), "detail": "sent with `grant-webhook send`"}
-    event_ids: list[str | None] = [*claimed_ids(source, request)]
-    with logging_as_operator(deployment):
-        for event_id in event_ids or [None]:
-            audit.record(audit.Action.SENT_BY_OPERATOR, source.name, event_id, None, **lines)
-
-
-def _stored_secret(deployment: Deployment, source: Source) -> str:
+def _signing_secret(deployment: Deployment | None, source: Source) -> str:
+    if deployment is None:
+        return local_secret(source)
     keyring = deployment.stack.secrets.read(source.name)
     if not (keys := live(keyring.keys, deployment.stack.now())):
         raise Failure(f"There is nothing to sign with: {keyring.trouble or 'every secret has expired'}.")
     return keys[0].secret
+
+
+def _log_sending(deployment: Deployment, source: Source, request: Request) -> None:
+    """Record who is sending these events, since they will look just like the sender's own."""
+    details = {"body_sha256": sha256(request.body).hexdigest(), "detail": "sent with `grant-webhook send`"}
+    event_ids: list[str | None] = [*claimed_ids(source, request)]
+    with logging_as_operator(deployment):
+        for event_id in event_ids or [None]:
+            audit.record(audit.Action.SENT_BY_OPERATOR, source.name, event_id, None, **details)
 
 
 def _post(request: Request) -> tuple[int, str]:
@@ -242,11 +175,15 @@ def verify(
         saved = read_captured(request.read_bytes(), now())
     except ValueError as error:
         raise Failure(f"{request}: {error}.") from None
-    captured, original = saved.envelope if isinstance(saved, DeadLetter) else saved, None
-    assert captured is not None  # noqa: S101 - `read_captured` takes no dead letter without a request
-    if isinstance(captured, Envelope) and captured.source != source:
-        raise WrongCall(f"{request} was sent to the source {captured.source}, not {source}.")
-    if secret := read_secret() if ask_secret else secret_from_environment(source):
+    if isinstance(saved, Request):
+        saved = Envelope(source, saved, body_sha256="", fingerprint="", removed=(), token_sha256=None, verified_by=None)
+    envelope = saved.envelope if isinstance(saved, DeadLetter) else saved
+    assert envelope is not None  # noqa: S101 - `read_captured` takes no dead letter without a request
+    if envelope.source != source:
+        raise WrongCall(f"{request} was sent to the source {envelope.source}, not {source}.")
+    secret = read_secret() if ask_secret else secret_from_environment(source)
+    original = None
+    if secret:
         described = find_source(Catalog(where.sources or default_sources()), source)
         keys, retired, window = [Key("given", tidy(secret))], [], Settings._field_defaults["replay_window_seconds"]
     else:
@@ -254,38 +191,17 @@ def verify(
         described, keyring = deployment.source(source), deployment.stack.secrets.read(source)
         if keyring.trouble:
             raise Failure(f"There is nothing to verify with: {keyring.trouble}. --ask-secret takes one from you.")
-        keys = live(keyring.keys, (captured.request if isinstance(captured, Envelope) else captured).received_at)
+        keys = live(keyring.keys, envelope.request.received_at)
         retired = [key for key in (*keyring.keys, *deployment.stack.secrets.previous(source)) if key not in keys]
         window = deployment.stack.settings.replay_window_seconds
         if isinstance(saved, DeadLetter):
             original = deployment.stack.dead_letters.original(saved)
 
-    mistakes = diagnose(described, captured, keys, retired, window, original, KeyFetcher())
+    mistakes = diagnose(described, envelope, keys, retired, window, original, KeyFetcher())
     say("It does not verify." if mistakes else "It verifies: authentic and fresh.")
     for mistake in mistakes:
         say(f"- {mistake.cause}")
     for fix in filter(None, (mistake.fix for mistake in mistakes)):
         say(f"Under [sources.{source}], set:", gap=True)
         say(f"  {fix}")
-    raise typer.Exit(bool(mistakes))
-
-
-def request_for(source: Source, file: Path | None, headers: list[str] | None) -> Request:
-    """A file replaces the sample's body, and keeps the headers that such a sender always adds."""
-    request = sample(source, now())
-    if file:
-        body = file.read_bytes()
-        content_type = _content_type(body)
-        request = Request(body, (request.headers if request else {}) | {"content-type": content_type}, now(), url=_URL)
-    if request is None:
-        raise BadParameter(f"{source.name} has no preset, and so no sample: give a file with a body.")
-    if not all(":" in header for header in headers or ()):
-        raise BadParameter("a header is written `Name: value`.")
-    own = fold_headers((name.strip(), value) for name, _, value in (header.partition(":") for header in headers or ()))
-    return request._replace(headers=request.headers | own)
-
-
-def _content_type(body: bytes) -> str:
-    """API Gateway passes a body of a text type as UTF-8, so any other bytes need a type that is not text."""
-    is_utf8 = body.decode(errors="replace").encode() == body
-    return _CONTENT_TYPES.get(shape(body) if is_utf8 else "", "application/octet-stream")
+    raise typer.Exit(1 if mistakes else 0)

@@ -85,9 +85,8 @@ def doctor(
     for grade, check, detail in results:
         grades[grade] += 1
         say(f"{grade:<11}  {check:<16}  {detail}")
-    say()
     passed, noted, failed, not_checked = (grades[grade] for grade in Grade)
-    say(f"{passed + noted} passed, {failed} failed, {not_checked} not checked.")
+    say(f"{passed + noted} passed, {failed} failed, {not_checked} not checked.", gap=True)
     raise typer.Exit(1 if failed else 0)
 
 

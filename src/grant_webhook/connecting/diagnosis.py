@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple, get_args
 
 from grant_webhook.gate.auth.credentials import age_seconds, check_freshness, header_values
@@ -54,22 +54,21 @@ class _Attempt(NamedTuple):
 
 class _Guess(NamedTuple):
     mistake: Mistake
-    apply: Callable[[_Attempt], _Attempt]
+    correct: Callable[[_Attempt], _Attempt]  # Gives the attempt as it would be without that mistake.
 
 
 def diagnose(
     source: Source,
-    captured: Request | Envelope,
+    stored: Envelope,
     keys: Sequence[Key],
     retired: Sequence[Key],
     window_seconds: int,
-    original: Request | None = None,
-    fetch: Fetch = no_fetch,
+    original: Request | None,
+    fetch: Fetch,
 ) -> list[Mistake]:
     """Return nothing if the request is authentic and fresh. `original` is a dead letter's request before redaction."""
-    stored = captured if isinstance(captured, Envelope) else None
-    request = original or (captured.request if isinstance(captured, Envelope) else captured)
-    attempt = _Attempt(source, request, keys, stored.token_sha256 if stored else None, fetch)
+    request = original or stored.request
+    attempt = _Attempt(source, request, keys, stored.token_sha256, fetch)
     failure = attempt.failure()
     if failure is None:
         return list(_staleness(source.timestamp, request, window_seconds))
@@ -80,11 +79,11 @@ def diagnose(
         for together in combinations(guesses, count):
             mended = attempt
             for guess in together:
-                mended = guess.apply(mended)
+                mended = guess.correct(mended)
             if mended.failure() is None:
                 stale = _staleness(mended.source.timestamp, request, window_seconds)
                 return [*(guess.mistake for guess in together), *stale]
-    if stored and not original and lacks_proof(source.auth, stored):
+    if not original and lacks_proof(source.auth, stored):
         then = f" On arrival it was verified, by key {stored.verified_by}." if stored.verified_by else ""
         return [Mistake(f"Part of it was removed before it was kept, so it cannot be verified again.{then}")]
     cause = f"No usual mistake explains it: {failure.detail}. The secret may be another one, or the request forged."
@@ -101,7 +100,7 @@ def lacks_proof(auth: Auth, stored: Envelope) -> bool:
 def _guesses(attempt: _Attempt, retired: Sequence[Key]) -> Iterator[_Guess]:
     if retired:
         cause = "It was signed with a previous secret, which is no longer valid."
-        yield _Guess(Mistake(cause), lambda attempt: attempt._replace(keys=retired))
+        yield _Guess(Mistake(cause), partial(_Attempt._replace, keys=retired))
     yield from _in_the_secret()
     yield from _in_the_header(attempt.source.auth, attempt.request)
     if attempt.source.auth.signs_request:
@@ -109,10 +108,9 @@ def _guesses(attempt: _Attempt, retired: Sequence[Key]) -> Iterator[_Guess]:
         yield from _in_the_body(attempt.request.body)
     for name in preset_names():
         other = preset(name)
-        if not other.auth.has_shared_secret and other.auth.method != attempt.source.auth.method:
-            continue
-        mistake = Mistake(f"It is signed the way the {name} preset expects.", f'preset = "{name}"')
-        yield _Guess(mistake, lambda attempt, other=other: attempt._replace(source=other, fetch=no_fetch))  # type: ignore[misc]
+        if other.auth.has_shared_secret or other.auth.method == attempt.source.auth.method:
+            mistake = Mistake(f"It is signed the way the {name} preset expects.", f'preset = "{name}"')
+            yield _Guess(mistake, partial(_Attempt._replace, source=other, fetch=no_fetch))
 
 
 def _in_the_secret() -> Iterator[_Guess]:
@@ -135,13 +133,13 @@ def _in_the_header(auth: Auth, request: Request) -> Iterator[_Guess]:
     names = [name for name in request.headers if re.search("sig|hmac|mac$|digest|token|key", name)]
     values = header_values(request, auth.headers) if auth.headers else []
     if not values and auth.header and auth.method != "basic":
-        yield from (_setting(f"The credential is in the header {name}.", header=name) for name in names)
+        yield from (_setting(f"The credential is in the header {name}.", "header", name) for name in names)
         values = [request.headers[name] for name in names]
     # Short, so that what is printed is a label, and no part of a token.
     label = r"(?:^|[,; ])([A-Za-z][\w-]{0,11}(?:=|,| |:))(?=[^=\s])"
     for prefix in sorted({"", *(found for value in values for found in re.findall(label, value))} - {auth.prefix}):
         cause = f"The credential follows the prefix {prefix!r}." if prefix else "The credential has no prefix."
-        yield _setting(cause, prefix=prefix)
+        yield _setting(cause, "prefix", prefix)
 
 
 def _in_the_scheme(source: Source) -> Iterator[_Guess]:
@@ -152,12 +150,12 @@ def _in_the_scheme(source: Source) -> Iterator[_Guess]:
     }
     for name, cause in causes.items():
         others = set(get_args(Auth.__annotations__[name])) - {getattr(source.auth, name)}
-        yield from (_setting(cause.format(value), **{name: value}) for value in sorted(others))
+        yield from (_setting(cause.format(value), name, value) for value in sorted(others))
     key_prefix = "" if source.auth.key_prefix else "whsec_"
-    yield _setting(f"`whsec_` is {'not ' if key_prefix else ''}part of the key.", key_prefix=key_prefix)
+    yield _setting(f"`whsec_` is {'not ' if key_prefix else ''}part of the key.", "key_prefix", key_prefix)
     for template in _TEMPLATES:
         if template != source.auth.signs and (source.timestamp.header or "{timestamp}" not in template):
-            yield _setting(f"The sender signs {template}.", signs=template)
+            yield _setting(f"The sender signs {template}.", "signs", template)
 
 
 def _in_the_body(body: bytes) -> Iterator[_Guess]:
@@ -165,11 +163,8 @@ def _in_the_body(body: bytes) -> Iterator[_Guess]:
     with suppress(ValueError, RecursionError):
         value = json.loads(body)
         layouts: list[dict[str, Any]] = [{"separators": (",", ":")}, {}, {"indent": 2}, {"indent": 4}]
-        spellings |= {
-            json.dumps(value, ensure_ascii=escaped, **layout).encode()
-            for layout in layouts
-            for escaped in (True, False)
-        }
+        for layout, escaped in product(layouts, (True, False)):
+            spellings.add(json.dumps(value, ensure_ascii=escaped, **layout).encode())
     mistake = Mistake("The body was re-serialised after it was signed: by a proxy, the sender, or whatever saved it.")
     for spelling in spellings - {body}:
         yield _Guess(mistake, partial(_with_body, spelling))
@@ -179,12 +174,11 @@ def _with_body(body: bytes, attempt: _Attempt) -> _Attempt:
     return attempt._replace(request=attempt.request._replace(body=body))
 
 
-def _setting(cause: str, **setting: Any) -> _Guess:
-    ((key, value),) = setting.items()
-    return _Guess(
-        Mistake(cause, f"auth.{key} = {json.dumps(value)}"),
-        lambda attempt: attempt._replace(source=attempt.source._replace(auth=attempt.source.auth._replace(**setting))),
-    )
+def _setting(cause: str, key: str, value: Any) -> _Guess:
+    def correct(attempt: _Attempt) -> _Attempt:
+        return attempt._replace(source=attempt.source._replace(auth=attempt.source.auth._replace(**{key: value})))
+
+    return _Guess(Mistake(cause, f"auth.{key} = {json.dumps(value)}"), correct)
 
 
 def _staleness(rule: Timestamp, request: Request, window_seconds: int) -> Iterator[Mistake]:

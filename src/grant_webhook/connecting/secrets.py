@@ -41,7 +41,7 @@ class SecretState(NamedTuple):
 
 
 def generate_secret(source: Source) -> str:
-    """In the form that the source's secrets take, and safe to paste into a URL where it is text."""
+    """Make up a secret in the form that the source needs. One that is text is hex, and so is safe in a URL."""
     if not source.auth.has_shared_secret:
         raise Failure(
             f"Nothing was changed: the sender gives you the secret of {source.name}, so it cannot be made up."
@@ -93,12 +93,12 @@ def replace_key(
     new, old = same._replace(expires_at=None), [key for key in current if key.secret != secret]
     end = now + (overlap or timedelta())
     old = [key._replace(expires_at=min(key.expires_at or end, end)) for key in old]
-    steps = [Step(Effect.STORED, detail=f"key {new.id}, valid until further notice")] + [
-        Step(Effect.REVOKED, detail=f"key {key.id}")
-        if key.expires_at == now
-        else Step(Effect.KEPT, detail=f"key {key.id}, valid until {_until(key)}")
-        for key in old
-    ]
+    steps = [Step(Effect.STORED, detail=f"key {new.id}, valid until further notice")]
+    for key in old:
+        if key.expires_at == now:
+            steps.append(Step(Effect.REVOKED, detail=f"key {key.id}"))
+        else:
+            steps.append(Step(Effect.KEPT, detail=f"key {key.id}, valid until {_until(key)}"))
     return [new, *live(old, now)], steps
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from grant_webhook.attention.problems import plan_dismiss
-from grant_webhook.console.job import History, Job, Stage
+from grant_webhook.console.job import Job, Stage
 from grant_webhook.console.visit import Query, Visit
 from grant_webhook.dead_letters.replay import plan_discard, plan_letter_replay
 from grant_webhook.delivery.control import plan_skip
@@ -32,13 +32,12 @@ _WAIT_SECONDS = 2
 _STEPS_SHOWN = 200
 
 
-class Command(NamedTuple):
+class Action(NamedTuple):
     command: str
-    options: str  # Those of the command's that `plan` reads, as getopt writes them.
+    options: str  # The command's options that `plan` reads, in getopt's notation.
     title: str
     button: str
     plan: Callable[[Deployment, Query], Plan]
-    needs_reason: bool = False
 
 
 def _replay(deployment: Deployment, asked: Query) -> Plan:
@@ -73,15 +72,15 @@ def _dismiss(deployment: Deployment, asked: Query) -> Plan:
 
 
 ACTIONS = {
-    "replay": Command(
+    "replay": Action(
         "dead-letters replay", "source= reason= allow-stale late", "Replay dead letters", "Replay", _replay
     ),
-    "discard": Command("dead-letters discard", "source= reason=", "Discard dead letters", "Discard", _discard),
-    "send": Command("events replay", "source= resource= state= to= missed-by= late", "Send events", "Send", _send),
-    "skip": Command("events skip", "source= to= reason=", "Skip an event", "Skip", _skip, True),
-    "amend": Command("events amend", "source= version=", "Send a new version on", "Send", _amend),
-    "release": Command("events release", "source= mistake= restart", "Release a resource", "Release", _release),
-    "dismiss": Command("problems dismiss", "reason= only=", "Dismiss a problem", "Dismiss", _dismiss, True),
+    "discard": Action("dead-letters discard", "source= reason=", "Discard dead letters", "Discard", _discard),
+    "send": Action("events replay", "source= resource= state= to= missed-by= late", "Send events", "Send", _send),
+    "skip": Action("events skip", "source= to= reason=", "Skip an event", "Skip", _skip),
+    "amend": Action("events amend", "source= version=", "Send a new version on", "Send", _amend),
+    "release": Action("events release", "source= mistake= restart", "Release a resource", "Release", _release),
+    "dismiss": Action("problems dismiss", "reason= only=", "Dismiss a problem", "Dismiss", _dismiss),
 }
 
 
@@ -96,12 +95,13 @@ def as_action(command: str) -> dict[str, str] | None:
                 return None
             asked = {option[2:].replace("-", "_"): value or "yes" for option, value in options}
             asked |= {"id": ids[0]} if ids else {}
+            # A URL holds one id, and one value for each option.
             return {"do": name, **asked} if len(asked) == len(options) + len(ids) else None
     return None
 
 
 class Offer(NamedTuple):
-    action: Command
+    action: Action
     page: str  # With `asked`, the address that makes a new preview of the same thing.
     asked: Query
     job: Job
@@ -111,7 +111,7 @@ def preview(visit: Visit) -> Response:
     asked = visit.asked
     if (action := ACTIONS.get(asked.required("do"))) is None:
         raise WrongCall("The console has no such action.")
-    if action.needs_reason and "reason" not in asked:
+    if asked["do"] in ("skip", "dismiss") and "reason" not in asked:
         return visit.page("reason", action=action, back=visit.came_from)
     # Dead letters that arrive after the preview are left out, or a stream of forgeries would keep changing it.
     is_narrowed = asked["do"] == "discard" and asked.letters(visit.deployment.zone) != DeadLetterSelection()
@@ -146,17 +146,16 @@ def job(visit: Visit) -> Response:
 
 
 def confirm(visit: Visit) -> Response:
-    started, revision = _asked_for(visit).job, visit.asked.get("revision", "0")
-    started.confirm(
-        int(revision) if revision.isdecimal() else -1, partial(visit.connection.deployment, impatient=False)
-    )
-    started.wait(_WAIT_SECONDS)
+    offer, revision = _asked_for(visit), visit.asked.get("revision", "0")
+    if revision.isdecimal():
+        offer.job.confirm(int(revision), partial(visit.connection.deployment, impatient=False))
+    offer.job.wait(_WAIT_SECONDS)
     return visit.redirect("job", id=visit.asked["id"])
 
 
-def _offer(visit: Visit, action: Command, make_plan: Callable[[Deployment], Plan]) -> Response:
-    offers, offer_id = _offers(visit), secrets.token_hex(8)
-    history: History = visit.request.app.state.history
+def _offer(visit: Visit, action: Action, make_plan: Callable[[Deployment], Plan]) -> Response:
+    offers, history = visit.request.app.state.offers, visit.request.app.state.history
+    offer_id = secrets.token_hex(8)
     asked = Query({"back": visit.came_from} | visit.asked)  # Cancel leads there, from every later preview too.
     offers[offer_id] = Offer(action, visit.here, asked, Job(visit.deployment, make_plan, history))
     previews = [key for key, offer in list(offers.items()) if offer.job.progress.stage is Stage.PREVIEW]
@@ -166,11 +165,7 @@ def _offer(visit: Visit, action: Command, make_plan: Callable[[Deployment], Plan
 
 
 def _asked_for(visit: Visit) -> Offer:
-    if (offer := _offers(visit).get(visit.asked.required("id"))) is None:
+    offer: Offer | None = visit.request.app.state.offers.get(visit.asked.required("id"))
+    if offer is None:
         raise NotFound("This preview is too old, and was never carried out. Start again from the page that offered it.")
     return offer
-
-
-def _offers(visit: Visit) -> dict[str, Offer]:
-    offers: dict[str, Offer] = visit.request.app.state.offers
-    return offers

@@ -1,19 +1,20 @@
 """Routes to the pages, and keeps everyone else out."""
 
 import hmac
+from collections.abc import Callable
 from secrets import token_hex
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.console import actions, pages
 from grant_webhook.console.job import History
-from grant_webhook.console.visit import Connection, endpoint
+from grant_webhook.console.visit import Connection, Visit
 from grant_webhook.operations.errors import Failure
 from grant_webhook.sources.reader import SourcesError
 
@@ -47,14 +48,18 @@ _HEADERS = {
 
 
 def create_console(connection: Connection, token: str) -> ASGIApp:
-    routes = [Route(path, endpoint(page)) for path, page in _PAGES.items()]
-    routes.append(Route("/job", endpoint(actions.confirm), methods=["POST"]))  # Nothing else changes the stack.
+    routes = [_route("GET", path, page) for path, page in _PAGES.items()]
+    routes.append(_route("POST", "/job", actions.confirm))  # Nothing else changes the stack.
     # Starlette also logs an error that only the handler of `Exception` takes.
     handlers = dict.fromkeys((AwsError, Failure, HTTPException, SourcesError, Exception), pages.trouble)
     app = Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers)
     app.state.connection, app.state.root = connection, f"/{token}/"
     app.state.offers, app.state.history = {}, History()
     return _guarded(app, token)
+
+
+def _route(method: str, path: str, page: Callable[[Visit], Response]) -> Route:
+    return Route(path, lambda request: page(Visit(request)), methods=[method])
 
 
 def _guarded(app: ASGIApp, token: str) -> ASGIApp:

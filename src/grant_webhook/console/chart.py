@@ -25,13 +25,8 @@ class Block(NamedTuple):
     y: int  # Its upper edge, in deliveries below the top of the scale.
 
 
-class Bar(NamedTuple):
-    at: datetime
-    blocks: list[Block]
-
-
 class Chart(NamedTuple):
-    bars: list[Bar]
+    bars: dict[datetime, list[Block]]
     top: int  # The count at the top of the scale.
     totals: dict[str, int]
 
@@ -41,8 +36,8 @@ def lay_out(activity: dict[datetime, Counter[str]]) -> Chart:
     tallest = max(sum(bands.values()) for bands in banded.values())
     unit = 2 * 10 ** max(0, len(str(tallest)) - 2)  # Even, so that the middle of the scale is a whole number.
     top = max(1, ceil(tallest / unit)) * unit
-    bars = []
+    bars = {}
     for at, bands in banded.items():
         heights = zip(bands.items(), accumulate(bands.values()), strict=True)
-        bars.append(Bar(at, [Block(band, total, top - height) for (band, total), height in heights if total]))
+        bars[at] = [Block(band, total, top - height) for (band, total), height in heights if total]
     return Chart(bars, top, {band: sum(bands[band] for bands in banded.values()) for band in BANDS})

@@ -27,9 +27,9 @@ class JobProgress(NamedTuple):
     place: str
     summary: str
     planned: Sequence[Step]
-    stage: Stage = Stage.PREVIEW
     revision: int = 0  # How often the preview has been replaced, because things had changed.
     repeats: int = 0  # How many of its steps concern what another job acted on after the first preview.
+    stage: Stage = Stage.PREVIEW
     has_begun: bool = False  # Until then, nothing has been changed.
     done: tuple[Step, ...] = ()
     error: Exception | None = None  # What stopped it.
@@ -55,7 +55,7 @@ class JobProgress(NamedTuple):
 
 
 class History:
-    """What a console's jobs have done. A replay leaves its own plan as it was, so only this shows a repeat."""
+    """What the console's jobs have done. A replay plans the same steps again, so only this shows that it has run."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -67,7 +67,8 @@ class Job:
         self._make_plan = make_plan
         self._history = history
         self._seen = len(history.steps)
-        self._progress = _preview(deployment, make_plan(deployment))
+        plan = make_plan(deployment)
+        self._progress = JobProgress(deployment.place, plan.summary, plan.steps)
         self._done: list[Step] = []
         self._lock = Lock()
         self._thread: Thread | None = None
@@ -100,7 +101,7 @@ class Job:
         repeats = len({*map(_subject, history[self._seen :])} & {*map(_subject, plan.steps)})
         if repeats or (deployment.place, plan.steps) != (shown.place, shown.planned):
             self._seen = len(history)
-            self._progress = _preview(deployment, plan)._replace(revision=shown.revision + 1, repeats=repeats)
+            self._progress = JobProgress(deployment.place, plan.summary, plan.steps, shown.revision + 1, repeats)
             return
 
         def run() -> Iterable[Step]:
@@ -111,10 +112,6 @@ class Job:
             self._done.append(step)
             history.append(step)
         self._progress = self._progress._replace(stage=Stage.DONE)
-
-
-def _preview(deployment: Deployment, plan: Plan) -> JobProgress:
-    return JobProgress(deployment.place, plan.summary, plan.steps)
 
 
 def _subject(step: Step) -> tuple[object, ...]:

@@ -68,9 +68,12 @@ def events(visit: Visit) -> Response:
         page = event_page(deployment.stack, selection, PAGE_ROWS, asked.get("cursor"))
     except WrongCall as mistake:
         return visit.page("events", 400, mistake=str(mistake), **form)
-    # A total of several pages has to read them all, so it is given on request.
-    is_whole = not (page.older or page.newer)
-    counted = page.events if is_whole else find(deployment.stack, selection) if "count" in asked else None
+    # To count several pages is to read them all, so that is done only on request.
+    totals = None
+    if not (page.older or page.newer):
+        totals = Counter(event.state for event in page.events)
+    elif "count" in asked:
+        totals = Counter(event.state for event in find(deployment.stack, selection))
     states = delivery_states(deployment, page.events)
     return visit.page(
         "events",
@@ -79,7 +82,7 @@ def events(visit: Visit) -> Response:
         deliveries=[states[event.key] for event in page.events],
         matches=[page.matches.get(event.key) for event in page.events],
         letters=list(letters_of(deployment, selection)) if selection.sought and not page.newer else [],
-        totals=None if counted is None else Counter(event.state for event in counted),
+        totals=totals,
         **form,
     )
 
@@ -107,7 +110,7 @@ def timeline(visit: Visit) -> Response:
 
 
 def search(visit: Visit) -> Response:
-    if (name := visit.asked.typed("q")) is None:
+    if (name := visit.asked.trimmed("q")) is None:
         return visit.redirect("events")
     matches = look_up(visit.deployment, name)
     return visit.page("search", name=name, matches=matches, **_audit(visit, name, None))

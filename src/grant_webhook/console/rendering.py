@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
 from functools import cache
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlencode
 
 import jiter
@@ -19,10 +18,6 @@ from grant_webhook.words import harmless, plural
 TEMPLATES = Path(__file__).with_name("templates")
 
 _BODY_CHARACTERS_SHOWN = 100_000
-
-
-def render(template: str, zone: tzinfo, values: Mapping[str, Any]) -> str:
-    return _environment(zone).get_template(f"{template}.html").render(values)
 
 
 def link(page: str, query: Mapping[str, object] | None = None, /, **more: object) -> str:
@@ -48,8 +43,9 @@ def _short(text: str, length: int = 40) -> str:
 
 def _as_text(body: bytes) -> str:
     text = body.decode(errors="backslashreplace")
-    rest = "\n… The rest is too long for a page. The download has it all." if text[_BODY_CHARACTERS_SHOWN:] else ""
-    return text[:_BODY_CHARACTERS_SHOWN] + rest
+    if len(text) <= _BODY_CHARACTERS_SHOWN:
+        return text
+    return f"{text[:_BODY_CHARACTERS_SHOWN]}\n… The rest is too long for a page. The download has it all."
 
 
 def _indented(payload: bytes) -> bytes:
@@ -69,7 +65,7 @@ def _tally(steps: Iterable[Step]) -> list[tuple[Effect, int]]:
 
 
 @cache
-def _environment(zone: tzinfo) -> Environment:
+def environment(zone: tzinfo) -> Environment:
     def when(moment: str | datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
         return (from_iso(moment) if isinstance(moment, str) else moment).astimezone(zone).strftime(form)
 

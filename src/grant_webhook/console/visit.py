@@ -1,6 +1,6 @@
 """One request to the console: what it asks for, and its connection to the stack."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, tzinfo
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.stack import Stack, stack_outputs
-from grant_webhook.console.rendering import link, render
+from grant_webhook.console.rendering import environment, link
 from grant_webhook.events.lifecycle import State
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import DEV_IS_DOWN, WrongCall, explain, is_unreachable
@@ -20,7 +20,7 @@ _TYPED = ("person", "containing", "since", "until", "occurred_since", "occurred_
 
 
 class Connection:
-    """It outlasts edits of sources.toml, a new sign-in, and a restart of `dev`."""
+    """A connection to the stack that outlasts edits of sources.toml, a new sign-in, and a restart of `dev`."""
 
     def __init__(self, options: DeploymentOptions) -> None:
         self.options = options
@@ -51,7 +51,7 @@ class Connection:
 
 
 class Query(dict[str, str]):
-    """An address's parameters, less the empty ones. They are not trimmed, since an id may end in a space."""
+    """A URL's parameters, without the empty ones. They are not trimmed, since an id may end in a space."""
 
     def __init__(self, parameters: Mapping[str, str]) -> None:
         super().__init__({name: value for name, value in parameters.items() if value})
@@ -61,7 +61,7 @@ class Query(dict[str, str]):
             raise WrongCall(f"This address is incomplete: it lacks `{name}`.")
         return self[name]
 
-    def typed(self, name: str) -> str | None:
+    def trimmed(self, name: str) -> str | None:
         return self.get(name, "").strip() or None
 
     def events(self, zone: tzinfo) -> Selection:
@@ -72,13 +72,13 @@ class Query(dict[str, str]):
             event_ids=self._ids,
             source=self.get("source"),
             resource=self.get("resource"),
-            event_type=self.typed("type"),
+            event_type=self.trimmed("type"),
             states=[State(self["state"])] if "state" in self else None,
-            **{name: self.typed(name) for name in _TYPED},
+            **{name: self.trimmed(name) for name in _TYPED},
         )
 
     def letters(self, zone: tzinfo) -> DeadLetterSelection:
-        dates = self.typed("since"), self.typed("until")
+        dates = self.trimmed("since"), self.trimmed("until")
         return DeadLetterSelection.typed(zone, self.get("source"), self.get("reason"), *dates)._replace(ids=self._ids)
 
     @property
@@ -111,11 +111,8 @@ class Visit:
             "aim": self.connection.options.aim,
             "asked": self.asked,
         }
-        return HTMLResponse(render(template, self.connection.zone, common | values), status_code)
+        html = environment(self.connection.zone).get_template(f"{template}.html").render(common | values)
+        return HTMLResponse(html, status_code)
 
     def redirect(self, page: str, **query: object) -> Response:
         return RedirectResponse(link(page, **query), 303)
-
-
-def endpoint(page: Callable[[Visit], Response]) -> Callable[[Request], Response]:
-    return lambda request: page(Visit(request))

@@ -1,7 +1,6 @@
 """Compares what is deployed with the package and the sources.toml at hand."""
 
 from datetime import timedelta
-from typing import NamedTuple
 
 from grant_webhook.aws.cloudformation import describe_stack
 from grant_webhook.build import VERSION, Build, build_of, code_digest
@@ -10,29 +9,25 @@ from grant_webhook.operations.deployment import Deployment
 # CloudFormation tells when a deploy began. For about this long after, a sweep may still run the earlier build.
 _DEPLOY_TIME = timedelta(minutes=3)
 
-
-class Comparison(NamedTuple):
-    differences: list[str]
-    unknown: str | None = None  # Why there is no answer.
+NOT_KNOWN_YET = "The stack has yet to say which release it runs. Its sweep does so every five minutes."
 
 
 def drift(deployment: Deployment) -> list[str]:
     """Sentences for `status`. There are none if the stack runs what is at hand."""
-    differences, unknown = compare(deployment)
-    return [unknown] if unknown and not deployment.is_local else differences
+    differences = [] if deployment.is_local else compare(deployment)
+    return [NOT_KNOWN_YET] if differences is None else differences
 
 
-def compare(deployment: Deployment) -> Comparison:
-    if deployment.is_local:
-        return Comparison([], "The local stack runs the files at hand.")
+def compare(deployment: Deployment) -> list[str] | None:
+    """A sentence for each difference, or None if no sweep has run since the deploy."""
     stack = deployment.stack
     described = describe_stack(stack.aws, stack.settings.stack)
     sweep = stack.notices.last_sweep()
     if described and sweep and sweep.build and sweep.at > described.deployed_at:
         differences = _differences(sweep.build, deployment)
         if not differences or sweep.at > described.deployed_at + _DEPLOY_TIME:
-            return Comparison(differences)
-    return Comparison([], "The stack has yet to say which release it runs. Its sweep does so every five minutes.")
+            return differences
+    return None
 
 
 def _differences(deployed: Build, deployment: Deployment) -> list[str]:

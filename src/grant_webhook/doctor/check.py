@@ -1,12 +1,15 @@
-"""A check is a function that returns what it saw, or raises `Failed`, `Noted` or `NotChecked`."""
+"""Runs a suite of checks: each public method of a class, in the order in which they are written.
+
+A check returns what it saw. Or it raises a `Failure` that says what is wrong and the remedy, `Noted` or `NotChecked`.
+"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from grant_webhook.aws.connection import AwsError
-from grant_webhook.operations.errors import explain
+from grant_webhook.operations.errors import Failure, explain
 
 T = TypeVar("T")
 
@@ -15,11 +18,7 @@ REPAIR = "If it was changed by hand, undo that (CloudFormation's drift detection
 
 _DENIED = ("AccessDenied", "AuthorizationError")
 _MISSING = ("NotFound", "NoSuch", "NonExistent", "DoesNotExist")
-_POLL_SECONDS = 0.5
-
-
-class Failed(Exception):
-    """Says what is wrong, and then the remedy."""
+_SPELLINGS = {"non_ascii_body": "non-ASCII body", "quote_heavy_body": "quote-heavy body"}
 
 
 class Noted(Exception):
@@ -43,24 +42,37 @@ class CheckResult(NamedTuple):
     detail: str
 
 
-def run_check(name: str, check: Callable[[], str]) -> CheckResult:
+def run_checks(suite: object, essential: Collection[str] = ()) -> Iterator[CheckResult]:
+    """Once an essential check has not passed, the rest are not made."""
+    blocker = None
+    for method in (name for name in vars(type(suite)) if not name.startswith("_")):
+        name = _SPELLINGS.get(method, method.replace("_", " "))
+        if blocker:
+            yield CheckResult(Grade.NOT_CHECKED, name, f'It needs the check "{blocker}" to pass.')
+            continue
+        grade, detail = _graded(getattr(suite, method))
+        if name in essential and grade is not Grade.PASSED:
+            blocker = name
+        yield CheckResult(grade, name, detail)
+
+
+def _graded(check: Callable[[], str]) -> tuple[Grade, str]:
     try:
-        return CheckResult(Grade.PASSED, name, check())
-    except Failed as failure:
-        return CheckResult(Grade.FAILED, name, str(failure))
+        return Grade.PASSED, check()
     except Noted as advice:
-        return CheckResult(Grade.NOTED, name, str(advice))
+        return Grade.NOTED, str(advice)
     except NotChecked as reason:
-        return CheckResult(Grade.NOT_CHECKED, name, str(reason))
+        return Grade.NOT_CHECKED, str(reason)
+    except Failure as failure:
+        return Grade.FAILED, str(failure)
     except AwsError as error:
-        if error.code.startswith(_DENIED):  # A right that the caller lacks says nothing about the stack.
-            return CheckResult(Grade.NOT_CHECKED, name, explain(error))
         if any(word in error.code for word in _MISSING):
-            return CheckResult(Grade.FAILED, name, f"{error}, so a part of the stack is missing. {REPAIR}")
-        return CheckResult(Grade.FAILED, name, explain(error))
+            return Grade.FAILED, f"{error}, so a part of the stack is missing. {REPAIR}"
+        # A right that the caller lacks says nothing about the stack.
+        return Grade.NOT_CHECKED if error.code.startswith(_DENIED) else Grade.FAILED, explain(error)
 
 
-def eventually(attempt: Callable[[], T], seconds: float, pause_seconds: float = _POLL_SECONDS) -> T:
+def eventually(attempt: Callable[[], T], seconds: float, pause_seconds: float = 0.5) -> T:
     """The first true result or, once the time is up, the last false one."""
     give_up_at = time.monotonic() + seconds
     while not (result := attempt()) and time.monotonic() < give_up_at:

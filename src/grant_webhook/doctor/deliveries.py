@@ -4,8 +4,8 @@ import gzip
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from datetime import timedelta
 from http import HTTPStatus
 from statistics import median
@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from grant_webhook.aws.archive import Gone
 from grant_webhook.aws.audit_log import lines_about
-from grant_webhook.doctor.check import CheckResult, Failed, Grade, NotChecked, Noted, eventually, run_check
+from grant_webhook.aws.stack import Stack
+from grant_webhook.doctor.check import CheckResult, NotChecked, Noted, eventually, run_checks
 from grant_webhook.doctor.sender import Sender, StackReply
 from grant_webhook.events.audit import Action
 from grant_webhook.gate.limits import MAX_BODY_BYTES
@@ -21,6 +22,7 @@ from grant_webhook.gate.outcome import HTTP_STATUS, Outcome
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import DOCTOR
 from grant_webhook.operations.deployment import Deployment
+from grant_webhook.operations.errors import Failure
 from grant_webhook.pipeline.large_batch import MAX_EVENTS_IN_A_REPLY
 
 # How long anything may take to show. A running function looks for a new key at most once a minute.
@@ -28,6 +30,7 @@ PATIENCE_SECONDS = 65
 STREAM_PATIENCE_SECONDS = 600  # Lambda may take several minutes to start reading a new stream.
 
 _KEY_RETRY_SECONDS = 5
+_CLOCK_MARGIN = timedelta(minutes=5)
 _QUOTE_HEAVY_BYTES = 2_900_000  # Lambda's event doubles each of these bytes, and may be 6 MB.
 _NON_ASCII = "Fondation Générale, 基金会, 🎗"
 _ODD_QUERY = "b=%2F%20+%7E&a=1&a=&c"  # Decoding it, sorting it or joining its repeats would show.
@@ -48,51 +51,19 @@ def summary(*, large: bool) -> str:
 
 
 def check_deliveries(deployment: Deployment, *, large: bool) -> Iterator[CheckResult]:
-    sender = Sender(deployment)
-    trial = _Trial(deployment, sender)
-    on_request = {"large body": trial.large_body, "quote-heavy body": trial.quotes, "large batch": trial.large_batch}
-    # Each check, and an earlier one that must have passed.
-    checks: dict[str, tuple[Callable[[], str], str | None]] = {
-        "accepted": (trial.accepted, None),
-        "duplicate": (trial.duplicate, "accepted"),
-        "forged": (trial.forged, "accepted"),
-        "stale": (trial.stale, "accepted"),
-        "malformed": (trial.malformed, "accepted"),
-        "gzip body": (trial.gzip_body, "accepted"),
-        "dead letters": (trial.dead_letters, "accepted"),
-        "stream": (trial.stream, "accepted"),
-        "order": (trial.order, "stream"),
-        "batch": (trial.batch, "stream"),
-        "non-ASCII body": (trial.non_ascii, "stream"),
-        "query string": (trial.query_string, "stream"),
-        **{name: (check if large else _not_asked_for, "stream") for name, check in on_request.items()},
-        "speed": (trial.speed, "stream"),
-        "queue": (trial.queue, "stream"),
-        "archive": (trial.archive, "stream"),
-        "audit log": (trial.audit_log, "stream"),
-    }
-    passed: set[str | None] = {None}
-    with sender.removing_key():
-        for name, (check, needed) in checks.items():
-            skipped = CheckResult(Grade.NOT_CHECKED, name, f'It needs the check "{needed}" to pass.')
-            result = run_check(name, check) if needed in passed else skipped
-            if result.grade is Grade.PASSED:
-                passed.add(name)
-            yield result
+    with closing(Sender(deployment)) as sender:
+        yield from run_checks(_Checks(deployment.stack, sender, large=large), essential=("accepted", "stream"))
 
 
-def _not_asked_for() -> str:
-    raise NotChecked("Pass --large. The archive keeps what that sends, about 17 MB, for the retention period.")
+class _Checks:
+    """Each run has ids of its own, so nothing from an earlier run can pass a check."""
 
-
-class _Trial:
-    """One run's deliveries. Its ids are its own, so nothing from an earlier run can pass a check."""
-
-    def __init__(self, deployment: Deployment, sender: Sender) -> None:
-        self._stack = stack = deployment.stack
+    def __init__(self, stack: Stack, sender: Sender, *, large: bool) -> None:
+        self._stack = stack
         self._sender = sender
+        self._may_send_large = large
         self._run = stack.new_id()
-        self._first_sent_at = stack.now()
+        self._began_at = stack.now()
         self._first = self._event("first", 1)
         self._reply_seconds: list[float] = []  # Of the accepted deliveries that hold one small event.
         self._accepted: dict[str, bytes] = {}  # The body that brought each event, by the event's id.
@@ -104,12 +75,11 @@ class _Trial:
         answers = []
 
         def knows_the_key() -> bool:
-            self._first_sent_at = self._stack.now()
             answers.append(self._sender.post(_encode(self._first)))
             return answers[-1].outcome not in (Outcome.ERR_BAD_SIGNATURE, Outcome.ERR_UNKNOWN_SOURCE)
 
         if not eventually(knows_the_key, PATIENCE_SECONDS, min(_KEY_RETRY_SECONDS, PATIENCE_SECONDS)):
-            raise Failed(
+            raise Failure(
                 f"A correctly signed delivery got {answers[-1]}, so the receive function cannot read a new secret. "
                 "Check its role, and that no other `doctor` is running."
             )
@@ -148,13 +118,13 @@ class _Trial:
         if not self._rejected:
             raise NotChecked("No delivery was rejected.")
         if lost := [reason for body, reason in self._rejected.items() if kept.get(body) != reason]:
-            raise Failed(f"No dead letter was kept for {', '.join(lost)}. Look for NOT_KEPT in the audit log.")
+            raise Failure(f"No dead letter was kept for {', '.join(lost)}. Look for NOT_KEPT in the audit log.")
         return "Each rejected delivery was kept, with its reason."
 
     def stream(self) -> str:
-        """The sweep leaves the reserved source's events alone."""
+        """Only the stream can bring the event, since the sweep passes over the reserved source."""
         if not self._await([self._first["id"]], STREAM_PATIENCE_SECONDS):
-            raise Failed(
+            raise Failure(
                 f"The event did not reach the queue in {STREAM_PATIENCE_SECONDS // 60} minutes. "
                 "Check that the triggers of the dispatch and publish functions are enabled, and read the audit log."
             )
@@ -174,15 +144,12 @@ class _Trial:
             return "Sent as 12, 11 and queued as 11, 12."
         if took > window:
             raise NotChecked(f"Sending two events took {took:.0f} s, which is longer than the reorder window.")
-        raise Failed("Events sent as 12, 11 were not queued as 11, 12. Deploy again, or raise ReorderWindowSeconds.")
+        raise Failure("Events sent as 12, 11 were not queued as 11, 12. Deploy again, or raise ReorderWindowSeconds.")
 
     def batch(self) -> str:
         return self._batch("batch", 3)
 
-    def large_batch(self) -> str:
-        return self._batch("large-batch", MAX_EVENTS_IN_A_REPLY + 1)
-
-    def non_ascii(self) -> str:
+    def non_ascii_body(self) -> str:
         return self._round_trip("non-ascii", _NON_ASCII)
 
     def query_string(self) -> str:
@@ -199,10 +166,16 @@ class _Trial:
         return "It arrives exactly as it was sent."
 
     def large_body(self) -> str:
+        self._needs_large()
         return self._round_trip("large", "x" * (MAX_BODY_BYTES - 1000))
 
-    def quotes(self) -> str:
+    def quote_heavy_body(self) -> str:
+        self._needs_large()
         return self._round_trip("quotes", '"' * (_QUOTE_HEAVY_BYTES // len(r"\"")))
+
+    def large_batch(self) -> str:
+        self._needs_large()
+        return self._batch("large-batch", MAX_EVENTS_IN_A_REPLY + 1)
 
     def speed(self) -> str:
         """This event is next in its resource's sequence, so it has nothing to wait for."""
@@ -222,32 +195,33 @@ class _Trial:
     def queue(self) -> str:
         self._take_messages()
         if repeated := [name for name, messages in self._queued.items() if len(messages) > 1]:
-            raise Failed(f"{', '.join(repeated)} reached the queue twice. Run this again, and report it if it recurs.")
+            raise Failure(f"{', '.join(repeated)} reached the queue twice. Run this again, and report it if it recurs.")
         if refused := self._queued.keys() - self._accepted.keys():
-            raise Failed(f"{', '.join(refused)} should have been refused, and reached the queue. Deploy again.")
+            raise Failure(f"{', '.join(refused)} should have been refused, and reached the queue. Deploy again.")
         return f"{len(self._queued)} events came once each, and nothing else."
 
     def archive(self) -> str:
         for event_id in self._queued.keys() & self._accepted.keys():
             if not (archived := self._archived(event_id)) or archived.body != self._accepted[event_id]:
-                raise Failed(f"The archive lacks the bytes that brought {event_id}. {_READ_THE_LOG}")
+                raise Failure(f"The archive lacks the bytes that brought {event_id}. {_READ_THE_LOG}")
         return "It holds the exact bytes that brought each event."
 
     def audit_log(self) -> str:
-        wanted, margin = {Outcome.ACCEPTED, Outcome.DUPLICATE, Action.QUEUED}, timedelta(minutes=5)
-
         def missing() -> set[str]:
-            lines = lines_about(
-                self._stack, self._first["id"], self._first_sent_at - margin, self._stack.now() + margin
-            )
-            return set(map(str, wanted)) - {line["outcome"] for line in lines}
+            span = self._began_at - _CLOCK_MARGIN, self._stack.now() + _CLOCK_MARGIN
+            logged = {line["outcome"] for line in lines_about(self._stack, self._first["id"], *span)}
+            return {one for one in (Outcome.ACCEPTED, Outcome.DUPLICATE, Action.QUEUED) if one not in logged}
 
         if not eventually(lambda: not missing(), PATIENCE_SECONDS):
-            raise Failed(
+            raise Failure(
                 f"The log has no {' or '.join(sorted(missing()))} line for {self._first['id']}. "
                 "Check that the functions may write to it, and that their log level is not above INFO."
             )
         return "It has the first event's ACCEPTED, DUPLICATE and QUEUED lines."
+
+    def _needs_large(self) -> None:
+        if not self._may_send_large:
+            raise NotChecked("Pass --large. The archive keeps what that sends, about 17 MB, for the retention period.")
 
     def _event(self, resource: str, sequence: int, note: str = "") -> dict[str, Any]:
         resource_id = f"{self._run}-{resource}"
@@ -283,27 +257,28 @@ class _Trial:
         """Wait for each event's message, and compare its payload with what was sent."""
         seconds = self._stack.settings.reorder_window_seconds + PATIENCE_SECONDS
         if not self._await([event["id"] for event in events], seconds):
-            raise Failed(f"The delivery was accepted, but did not all reach the queue. {_READ_THE_LOG}")
+            raise Failure(f"The delivery was accepted, but did not all reach the queue. {_READ_THE_LOG}")
         messages = [self._queued[event["id"]][0] for event in events]
         if [self._payload(queued.message) for queued in messages] != list(events):
-            raise Failed("A payload changed on its way to the queue. Look for a proxy in front of the URL.")
+            raise Failure("A payload changed on its way to the queue. Look for a proxy in front of the URL.")
         return messages
 
     def _await(self, event_ids: list[str], seconds: float) -> bool:
         def have_come() -> bool:
+            if set(event_ids) - self._queued.keys():
+                self._take_messages()
             return all(event_id in self._queued for event_id in event_ids)
 
-        return eventually(lambda: have_come() or (self._take_messages() and have_come()), seconds, pause_seconds=0)
+        return eventually(have_come, seconds, pause_seconds=0)
 
-    def _take_messages(self) -> bool:
-        """Take what is on the reserved source's queue, and say whether there was anything."""
-        queues = self._stack.queues
-        messages = queues.receive(url := queues.own_queue_url(DOCTOR))
-        for one in messages:
-            if (message := json.loads(one.body))["event_id"].startswith(self._run):
+    def _take_messages(self) -> None:
+        """Take what is on the reserved source's queue. This waits a moment if there is nothing."""
+        url = self._stack.queues.own_queue_url(DOCTOR)
+        for one in self._stack.queues.receive(url):
+            message = json.loads(one.body)
+            if message["event_id"].startswith(self._run):
                 self._queued[message["event_id"]].append(_Queued(message, time.monotonic()))
-            queues.delete(url, one)
-        return bool(messages)
+            self._stack.queues.delete(url, one)
 
     def _payload(self, message: dict[str, Any]) -> Any:
         if not (address := message.get("payload_ref")):
@@ -332,4 +307,4 @@ def _expect(answer: StackReply, outcome: Outcome) -> str:
         remedy = "Check this machine's clock."
     elif answer.status < HTTPStatus.INTERNAL_SERVER_ERROR:
         remedy = "Look for a proxy in front of the URL, and deploy again."
-    raise Failed(f"Expected {HTTP_STATUS[outcome]} {outcome}, and got {answer}. {remedy}")
+    raise Failure(f"Expected {HTTP_STATUS[outcome]} {outcome}, and got {answer}. {remedy}")

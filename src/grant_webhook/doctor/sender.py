@@ -2,20 +2,20 @@
 
 import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
-from grant_webhook.aws.connection import AwsError
+from grant_webhook.aws.connection import AwsError, passing_over
 from grant_webhook.connecting.secrets import generate_secret
-from grant_webhook.doctor.check import Failed, eventually
+from grant_webhook.doctor.check import eventually
 from grant_webhook.gate.auth.keys import Key
 from grant_webhook.gate.auth.verification import sign
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import DOCTOR
 from grant_webhook.net import outbound
 from grant_webhook.operations.deployment import Deployment
+from grant_webhook.operations.errors import Failure
 from grant_webhook.sources.reader import doctor_source
 
 KEY_LIFETIME = timedelta(minutes=30)  # It outlasts the wait for a new stack's stream.
@@ -43,29 +43,24 @@ class Sender:
 
     def store_key(self) -> None:
         if not eventually(self._try_to_store_key, _DELETION_SECONDS):
-            raise Failed(f"The secret {self._stack.secrets.name(DOCTOR)} is still being deleted. Try again shortly.")
+            raise Failure(f"The secret {self._stack.secrets.name(DOCTOR)} is still being deleted. Try again shortly.")
 
-    @contextmanager
-    def removing_key(self) -> Iterator[None]:
-        """If this is cut short, or may not delete, the key still expires by itself."""
-        try:
-            yield
-        finally:
-            with suppress(AwsError):
-                if self._has_key:
-                    self._stack.secrets.delete(DOCTOR)
+    def close(self) -> None:
+        """Delete the key. If that fails, or never happens, the key still expires by itself."""
+        with suppress(AwsError):
+            if self._has_key:
+                self._stack.secrets.delete(DOCTOR)
 
     def post(
         self, body: bytes, *, age: timedelta = timedelta(), is_forged: bool = False, query: str = ""
     ) -> StackReply:
-        url = f"{self.url}?{query}" if query else self.url
         unsigned = Request(body, {"content-type": "application/json"}, self._stack.now() - age, url=self.url)
         request = sign(self._source, unsigned, generate_secret(self._source) if is_forged else self._secret)
         started = time.monotonic()
         try:
-            reply = outbound.request(url, request.headers, _TIMEOUT_SECONDS, body)
+            reply = outbound.request(request._replace(query=query).full_url, request.headers, _TIMEOUT_SECONDS, body)
         except outbound.NoAnswer as error:
-            raise Failed(
+            raise Failure(
                 f"{self.url} did not answer: {error}. "
                 "Check your network and, for a custom domain, its CNAME and certificate."
             ) from None
@@ -73,12 +68,9 @@ class Sender:
 
     def _try_to_store_key(self) -> bool:
         key = Key(self._stack.new_id()[:8], self._secret, self._stack.now() + KEY_LIFETIME)
-        try:
+        with passing_over("InvalidRequestException", "ResourceExistsException"):
             self._stack.secrets.write(DOCTOR, [key])
             self._has_key = True
-        except AwsError as error:
-            if error.code not in ("InvalidRequestException", "ResourceExistsException"):
-                raise
         return self._has_key
 
 

@@ -12,8 +12,8 @@ from grant_webhook.aws.stack import account_of, unreserved_concurrency
 from grant_webhook.aws.template import Resolver, load_template
 from grant_webhook.connecting.secrets import secret_state
 from grant_webhook.delivery.endpoint import out_of_reach, trouble_with
-from grant_webhook.deploy.drift import compare
-from grant_webhook.doctor.check import REPAIR, CheckResult, Failed, NotChecked, Noted, run_check
+from grant_webhook.deploy.drift import NOT_KNOWN_YET, compare
+from grant_webhook.doctor.check import REPAIR, CheckResult, NotChecked, Noted, run_checks
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.words import plural
@@ -25,39 +25,22 @@ _STREAM_SHARDS = 4  # Of a new table. Lambda runs an instance for each.
 
 
 def check_setup(deployment: Deployment, *, fire_alarm: bool) -> Iterator[CheckResult]:
-    setup = _Setup(deployment)
-    checks = {
-        "release": setup.release,
-        "schedule": setup.schedule,
-        "queues": setup.queues,
-        "secrets": setup.secrets,
-        "destinations": setup.destinations,
-        "archive lock": setup.archive_lock,
-        "time zone": setup.time_zone,
-        "concurrency": setup.concurrency,
-        "alarms": setup.alarms,
-        "subscribers": setup.subscribers,
-        "test alarm": setup.fire_alarm if fire_alarm else _not_asked_for,
-    }
-    return (run_check(name, check) for name, check in checks.items())
+    return run_checks(_Checks(deployment, may_fire_alarm=fire_alarm))
 
 
-def _not_asked_for() -> str:
-    raise NotChecked("Pass --fire-alarm to have a test alarm mailed.")
-
-
-class _Setup:
-    def __init__(self, deployment: Deployment) -> None:
+class _Checks:
+    def __init__(self, deployment: Deployment, *, may_fire_alarm: bool) -> None:
         self._deployment = deployment
         self._stack = deployment.stack
-        self._name = deployment.stack.settings.stack
+        self._may_fire_alarm = may_fire_alarm
 
     def release(self) -> str:
-        differences, unknown = compare(self._deployment)
-        if unknown:
-            raise NotChecked(unknown)
+        self._needs_aws("build")
+        differences = compare(self._deployment)
+        if differences is None:
+            raise NotChecked(NOT_KNOWN_YET)
         if differences:
-            raise Failed(f"{' '.join(differences)} If what is at hand is right, run `sam build && sam deploy`.")
+            raise Failure(f"{' '.join(differences)} If what is at hand is right, run `sam build && sam deploy`.")
         return f"The stack runs the package{' and the sources' if self._deployment.described else ''} at hand."
 
     def schedule(self) -> str:
@@ -66,7 +49,7 @@ class _Setup:
             return f"The last sweep was at {sweep.at:%H:%M:%S} UTC."
         if now - self._described.deployed_at < _FIRST_SWEEP:
             raise NotChecked("The stack was only just deployed, and its first sweep is not yet overdue.")
-        raise Failed(
+        raise Failure(
             "The last two sweeps did not run, or did not finish. "
             "Check that the dispatch function's EventBridge rule is enabled, and read the audit log."
         )
@@ -78,7 +61,7 @@ class _Setup:
             if source.own_queue:
                 remedies[self._stack.queues.own_queue_url(name)] = f"Run `grant-webhook own-queue {name}`."
         if missing := [url for url in remedies if not self._stack.queues.exists(url)]:
-            raise Failed(" ".join(f"There is no queue {url.rpartition('/')[2]}. {remedies[url]}" for url in missing))
+            raise Failure(" ".join(f"There is no queue {url.rpartition('/')[2]}. {remedies[url]}" for url in missing))
         return f"All {len(remedies)} exist."
 
     def secrets(self) -> str:
@@ -87,7 +70,7 @@ class _Setup:
         states = [secret_state(self._stack, source) for source in sources]
         if unusable := [one for one in states if one.state in ("not set", "unusable")]:
             told = (f"{one.owner}: {one.detail}. Run `grant-webhook secret set {one.owner}`." for one in unusable)
-            raise Failed(" ".join(told))
+            raise Failure(" ".join(told))
         if any(one.state == "no access" for one in states):
             raise NotChecked("You may not read the secrets: ask for the stack's operator policy.")
         return f"Usable for {plural(len(states), 'source')}."
@@ -101,21 +84,18 @@ class _Setup:
                 raise NotChecked(f"{name}: {why}.")
             told += (f"{name}: {trouble}." for trouble in trouble_with(self._stack, destination, is_local=is_local))
         if told:
-            raise Failed(" ".join(told))
+            raise Failure(" ".join(told))
         return f"Each has a usable secret, and takes a connection from this machine: {', '.join(destinations)}."
 
     def archive_lock(self) -> str:
         keeps_records = self._deployment.outputs["KeepRecords"] == "true"
         wanted = ("GOVERNANCE", self._stack.settings.retention_days) if keeps_records else None
         if (found := self._stack.archive.bucket.object_lock()) != wanted:
-            raise Failed(f"New objects are {_locked(found)}, and should be {_locked(wanted)}. {REPAIR}")
+            raise Failure(f"New objects are {_locked(found)}, and should be {_locked(wanted)}. {REPAIR}")
         return f"New objects are {_locked(found)}, as configured."
 
     def time_zone(self) -> str:
-        try:
-            return f"Dates are those of {self._deployment.zone}."
-        except Failure as failure:
-            raise Failed(str(failure)) from None
+        return f"Dates are those of {self._deployment.zone}."
 
     def concurrency(self) -> str:
         self._needs_aws("Lambda")
@@ -136,25 +116,27 @@ class _Setup:
         found, expected = alarm_setups(self._stack), self._template.resources("AWS::CloudWatch::Alarm")
         names = sorted({*found, *(alarm["AlarmName"] for alarm in expected.values())})
         if faults := [f"{name} {fault}." for name in names if (fault := self._alarm_fault(found.get(name)))]:
-            raise Failed(f"{' '.join(faults)} {REPAIR}")
+            raise Failure(f"{' '.join(faults)} {REPAIR}")
         if waiting := [name for name, alarm in found.items() if alarm.without_data_since]:
             raise NotChecked(f"CloudWatch has yet to evaluate {', '.join(waiting)}. Run this again in an hour.")
         return f"All {len(names)} are evaluated, and notify the alarm topic."
 
     def subscribers(self) -> str:
         self._needs_aws("alarms")
-        found = Topic(self._stack.aws, self._topic).subscribers()
+        found = Topic(self._stack.aws, self._deployment.outputs["AlarmTopicArn"]).subscribers()
         if confirmed := [name for name, has_confirmed in found.items() if has_confirmed]:
             return f"Alarms reach {', '.join(confirmed)}."
         again = f"`grant-webhook problems subscribe {self._described.parameters.get('AlarmEmail') or 'ADDRESS'}`"
         if found:
-            raise Failed(
+            raise Failure(
                 f"Alarms reach nobody. Follow the link that AWS sent to {', '.join(found)}. "
                 f"It lasts two days, and {again} sends another."
             )
-        raise Failed(f"Alarms reach nobody. Run {again}, and follow the link that AWS sends.")
+        raise Failure(f"Alarms reach nobody. Run {again}, and follow the link that AWS sends.")
 
-    def fire_alarm(self) -> str:
+    def test_alarm(self) -> str:
+        if not self._may_fire_alarm:
+            raise NotChecked("Pass --fire-alarm to have a test alarm mailed.")
         self._needs_aws("alarms")
         name = self._template.resolve(self._template.template["Resources"]["BacklogAlarm"]["Properties"]["AlarmName"])
         fire_alarm(self._stack, name, "This is a test by `grant-webhook doctor`. Nothing is wrong.")
@@ -163,7 +145,7 @@ class _Setup:
     def _alarm_fault(self, alarm: AlarmSetup | None) -> str | None:
         if alarm is None:
             return "does not exist"
-        if self._topic not in alarm.tells:
+        if self._deployment.outputs["AlarmTopicArn"] not in alarm.tells:
             return "does not notify the alarm topic"
         if alarm.fault:
             return f"cannot be evaluated ({alarm.fault})"
@@ -175,21 +157,17 @@ class _Setup:
         if self._deployment.is_local:
             raise NotChecked(f"The local stack has no {feature}.")
 
-    @property
-    def _topic(self) -> str:
-        return self._deployment.outputs["AlarmTopicArn"]
-
     @cached_property
     def _described(self) -> StackDescription:
-        if described := describe_stack(self._stack.aws, self._name):
+        if described := describe_stack(self._stack.aws, self._stack.settings.stack):
             return described
-        raise Failed("The stack has just been deleted.")
+        raise Failure("The stack has just been deleted.")
 
     @cached_property
     def _template(self) -> Resolver:
         """What this stack should hold, given its parameters."""
         place = self._stack.aws.region, account_of(self._deployment.caller)
-        return Resolver(load_template(), self._name, *place, **self._described.parameters)
+        return Resolver(load_template(), self._stack.settings.stack, *place, **self._described.parameters)
 
 
 def _most_instances(trigger: dict[str, Any]) -> int:
@@ -199,4 +177,4 @@ def _most_instances(trigger: dict[str, Any]) -> int:
 
 
 def _locked(lock: tuple[str, int] | None) -> str:
-    return "locked for {1} days in {0} mode".format(*lock) if lock else "not locked"
+    return f"locked for {lock[1]} days in {lock[0]} mode" if lock else "not locked"

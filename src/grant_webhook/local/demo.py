@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from threading import Thread
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import werkzeug
 from werkzeug.serving import make_server
@@ -15,6 +15,7 @@ from grant_webhook.events.event import EventKey
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.auth.keys import local_secret
 from grant_webhook.gate.auth.verification import sign
+from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.times import now
 from grant_webhook.local.stack import LocalStack
@@ -28,19 +29,15 @@ DEMO_SOURCES = Path(__file__).with_name("demo-sources.toml")
 
 class Callback(NamedTuple):
     story: str
-    event: dict[str, Any] | str
+    body: str
     source: str = "grant"
     secret: str | None = None
     delay: timedelta = timedelta()
 
-    @property
-    def body(self) -> str:
-        return self.event if isinstance(self.event, str) else json.dumps(self.event)
 
-
-def _award(sequence: int, status: str) -> dict[str, Any]:
-    event = {"id": f"evt_{sequence:03}", "type": "award_status_changed", "created": "2027-01-03T09:30:00Z"}
-    return event | {"sequence": sequence, "award_id": "AWD-7781", "status": status}
+def _award(number: int, status: str, **changes: object) -> str:
+    event = {"id": f"evt_{number:03}", "type": "award_status_changed", "created": "2027-01-03T09:30:00Z"}
+    return json.dumps(event | {"sequence": number, "award_id": "AWD-7781", "status": status} | changes)
 
 
 _GIFT = {
@@ -60,11 +57,11 @@ DAY = [
     [
         Callback("update 6 again, a retry", _award(6, "signed")),
         Callback("update 4, hours late", _award(4, "in_review")),
-        Callback("a donor-advised gift", _GIFT, "daf"),
-        Callback("a type we do not want", {"id": "evt_100", "type": "newsletter_sent"}),
+        Callback("a donor-advised gift", json.dumps(_GIFT), "daf"),
+        Callback("a type we do not want", '{"id": "evt_100", "type": "newsletter_sent"}'),
         Callback("update 8, forged", _award(8, "revoked"), secret="a guess"),
         Callback("update 9, an hour stale", _award(9, "closed"), delay=timedelta(hours=1)),
-        Callback("no sequence", _award(10, "closed") | {"sequence": None}),
+        Callback("no sequence", _award(10, "closed", sequence=None)),
         Callback("cut off mid-body", '{"id": "evt_011", "type": "award_sta'),
     ],
 ]
@@ -76,43 +73,32 @@ def play(local: LocalStack) -> list[dict[str, str]]:
     for part in DAY:
         replies += [(callback, _send(local, callback)) for callback in part]
         local.pump.settle()
-    messages = local.take(local.stack.settings.events_queue_url)
-    queued = [json.loads(message)["event_id"] for message in messages]
+    queued = [json.loads(one)["event_id"] for one in local.take(local.stack.settings.events_queue_url)]
     letters = {json.loads(one)["request"]["body"] for one in local.take(local.stack.settings.dead_letter_queue_url)}
 
-    def end_of(callback: Callback, outcome: str) -> str:
-        event_id = "" if isinstance(callback.event, str) else callback.event["id"]
+    def end_of(callback: Callback, outcome: Outcome) -> str:
         if callback.body in letters:
             return "dead letters"
-        if outcome == "DUPLICATE" and queued.count(event_id) == 1:
+        event_id = json.loads(callback.body)["id"]
+        if outcome is Outcome.DUPLICATE and queued.count(event_id) == 1:
             return "audit log only"
         if event_id in queued:
             return f"events queue, #{queued.index(event_id) + 1}"
-        stored = local.stack.inbox.get(EventKey.of(callback.source, event_id, ignored=outcome == "IGNORED"))
+        stored = local.stack.inbox.get(EventKey.of(callback.source, event_id, ignored=outcome is Outcome.IGNORED))
         return f"archive: {stored.state}" if stored else "nowhere"
 
-    rows = []
-    for callback, reply in replies:
-        outcome = json.loads(reply["body"])["outcome"] if reply["body"] else "IGNORED"
-        told = f"{reply['statusCode']} {outcome}"
-        rows.append(
-            {
-                "source": callback.source,
-                "sent": callback.story,
-                "funder_was_told": told,
-                "ended_up": end_of(callback, outcome),
-            }
-        )
-    return rows
+    return [
+        {"source": one.source, "sent": one.story, "funder_was_told": f"{status} {told}", "ended_up": end_of(one, told)}
+        for one, (status, told) in replies
+    ]
 
 
-def _send(local: LocalStack, callback: Callback) -> dict[str, Any]:
+def _send(local: LocalStack, callback: Callback) -> tuple[int, Outcome]:
     source = local.catalog.all[callback.source]
-    request = Request(
-        callback.body.encode(), {}, now() - callback.delay, url=f"https://localhost/webhooks/{source.name}"
-    )
+    request = Request(callback.body.encode(), {}, now() - callback.delay, url="https://localhost/webhooks")
     signed = sign(source, request, callback.secret or local_secret(source))
-    return local.post(source.name, signed._replace(received_at=now()))
+    reply = local.post(source.name, signed._replace(received_at=now()))
+    return reply["statusCode"], Outcome(json.loads(reply["body"])["outcome"]) if reply["body"] else Outcome.IGNORED
 
 
 def replay(local: LocalStack) -> None:
@@ -123,7 +109,7 @@ def replay(local: LocalStack) -> None:
         local.pump.settle()
 
 
-def by_the_rule(bodies: Iterable[str]) -> Iterator[dict[str, str]]:
+def keeping_the_highest_version(bodies: Iterable[str]) -> Iterator[dict[str, str]]:
     """A row for each of the award's messages, as an application that keeps the highest version takes them."""
     version = status = ""
     for message in map(json.loads, bodies):
@@ -131,7 +117,9 @@ def by_the_rule(bodies: Iterable[str]) -> Iterator[dict[str, str]]:
             if message["version"] >= version:
                 version, status = message["version"], message["payload"]["status"]
             got = f"update {message['sequence']}, {message['payload']['status']}"
-            yield {"it_got": got + ", replayed" * message["replay"], "version": message["version"], "it_has": status}
+            if message["replay"]:
+                got += ", replayed"
+            yield {"it_got": got, "version": message["version"], "it_has": status}
 
 
 class Received(NamedTuple):
@@ -141,7 +129,7 @@ class Received(NamedTuple):
 
 @contextmanager
 def application() -> Iterator[tuple[str, list[Received]]]:
-    """Yield its URL, and a list that grows with each request."""
+    """Run an application that takes every post. Yield its URL, and a list that grows with each request."""
     received: list[Received] = []
 
     @werkzeug.Request.application

@@ -24,7 +24,7 @@ class Pump:
         self._iterator = call("dynamodbstreams", "GetShardIterator", **start)["ShardIterator"]
 
     def poll(self) -> bool:
-        """Hand over one batch from each trigger. Like the next two, it returns False if there was nothing to do."""
+        """Hand one batch to each function. Like `publish` and `deliver`, it returns whether there was any work."""
         return any([self.publish(), self.deliver()])
 
     def publish(self) -> bool:

@@ -70,7 +70,6 @@ def local_stack(
     The functions read `sources`. So do the commands, unless they are given a file of their own.
     """
     catalog = Catalog(sources.resolve())
-    described = catalog.all.values()
     own_outputs = {"WebhookUrl": f"{url}/webhooks/grant", "LocalSources": str(for_commands or catalog.path)}
     resolver = Resolver(load_template(), DEFAULT_STACK, REGION, ACCOUNT, **parameters)
     with emulator(aws_port) as endpoint:
@@ -78,7 +77,7 @@ def local_stack(
         with isolated(resolver, endpoint, catalog):
             stack = Stack(Settings.from_environment(), Aws(60, local_endpoint=endpoint))
             provision(stack, resolver, resolver.outputs() | own_outputs)
-            create_own_queues(stack, resolver, described)
+            create_own_queues(stack, resolver, catalog.all.values())
             with running(stack, catalog, Pump(stack), on_line) as local:
                 yield local
 
