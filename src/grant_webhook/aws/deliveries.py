@@ -64,7 +64,7 @@ class Ending(StrEnum):
 
 
 class Progress(NamedTuple):
-    """How far one delivery has come."""
+    """How far one delivery has come. A replay is a new delivery, with a progress of its own."""
 
     attempts: int = 0
     ending: Ending | None = None
@@ -73,7 +73,7 @@ class Progress(NamedTuple):
 
 
 class Owed(NamedTuple):
-    """An event that a destination has not taken."""
+    """An event that a destination has not taken, with its latest delivery. Unlike a progress, it never expires."""
 
     delivery: Delivery
     ending: Ending | None = None  # None while it waits.
@@ -105,7 +105,7 @@ class Health(NamedTuple):
     failure: str | None = None
     wasted_ms: int = 0  # The time that failed attempts have taken since its last rest or success.
     resting_until: datetime | None = None  # It is not called before then.
-    strained_since: datetime | None = None  # The start of its latest series of rests.
+    strained_since: datetime | None = None  # Since then, each rest has soon been followed by another.
 
 
 class Deliveries:

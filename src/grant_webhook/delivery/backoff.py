@@ -1,4 +1,7 @@
-"""How long a delivery waits before its next attempt, and when a destination rests. Waits are in seconds."""
+"""How long a delivery waits before its next attempt, in seconds, and when a destination rests.
+
+A rest is an open circuit breaker: the destination is not called until it ends.
+"""
 
 from datetime import datetime, timedelta
 from http import HTTPStatus
@@ -8,21 +11,18 @@ from grant_webhook.aws.deliveries import Delivery, Health
 from grant_webhook.events.event import digest
 
 MAX_WAIT = 3600  # Also the cap on `Retry-After`.
-# A destination that has held a function for this long rests, so that the others are not kept waiting.
-ROUND = timedelta(seconds=5)
-# When a destination takes an event after failing for this long, its backlog is tried at once.
-OUTAGE = timedelta(minutes=10)
+ROUND = timedelta(seconds=5)  # How long one destination may occupy a function before it must let the others have it.
+OUTAGE = timedelta(minutes=10)  # If it takes an event after failing for this long, its backlog is tried at once.
 
 _FIRST_RETRY = 8
-_FIRST_REST = 5
-_MAX_REST = 60
+_SHORTEST_REST = 5
+_LONGEST_REST = 60  # So that one event cannot hold up the others for long.
 _ASKING_FOR_REST = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 class Attempt(NamedTuple):
-    number: int
-    duration_ms: int
     failure: str | None  # None if the destination took it.
+    duration_ms: int = 0
     status: int | None = None
     retry_after_seconds: float = 0
     refusal: str | None = None  # The start of what it answered. That can quote a donor, so it is never logged.
@@ -30,10 +30,10 @@ class Attempt(NamedTuple):
     may_have_reached: bool = False  # It failed, but the application may have had it all the same.
 
 
-def retry_wait(delivery: Delivery, attempt: Attempt, now: datetime) -> float:
+def retry_wait(delivery: Delivery, attempts: int, retry_after_seconds: float, now: datetime) -> float:
     """At most 8 seconds at first, and three times as long after each attempt. `Retry-After` can make it longer."""
-    longest: int = min(_FIRST_RETRY * 3 ** (attempt.number - 1), MAX_WAIT)
-    return max(longest * (1 - _jitter(delivery, now) / 3), min(attempt.retry_after_seconds, MAX_WAIT))
+    longest: int = min(_FIRST_RETRY * 3 ** (attempts - 1), MAX_WAIT)
+    return max(longest * (1 - _jitter(delivery, now) / 3), min(retry_after_seconds, MAX_WAIT))
 
 
 def error_wait(delivery: Delivery, now: datetime) -> float:
@@ -42,25 +42,23 @@ def error_wait(delivery: Delivery, now: datetime) -> float:
 
 
 def after_attempt(old: Health, attempt: Attempt, now: datetime, *, must_give_way: bool) -> Health:
-    """A rest lasts 5 seconds, or as long as the destination asks or, if it gave no answer, as it has been failing.
-
-    It is never over a minute, so that one event cannot hold up the others for long.
-    """
+    """Start a rest if the destination asks for one, gives no answer, or has used up its round."""
     failing_since, wasted_ms = old.failing_since or now, old.wasted_ms + attempt.duration_ms
     if attempt.failure:
         health = old._replace(failing_since=failing_since, failure=attempt.failure, wasted_ms=wasted_ms)
     else:
-        health = Health(now, resting_until=old.resting_until, strained_since=old.strained_since)
+        health = old._replace(delivered_at=now, failing_since=None, failure=None, wasted_ms=0)
     seconds = attempt.retry_after_seconds if attempt.status in _ASKING_FOR_REST else 0
     if attempt.is_unanswered:
-        seconds = max((now - failing_since).total_seconds(), _FIRST_REST)
+        seconds = max((now - failing_since).total_seconds(), _SHORTEST_REST)
     elif must_give_way or timedelta(milliseconds=health.wasted_ms) >= ROUND:
-        seconds = max(seconds, _FIRST_REST)
+        seconds = max(seconds, _SHORTEST_REST)
     if not seconds:
         return health
-    has_rested = old.resting_until and (now - old.resting_until).total_seconds() < _MAX_REST
-    until = now + timedelta(seconds=min(seconds, _MAX_REST))
-    return health._replace(wasted_ms=0, resting_until=until, strained_since=old.strained_since if has_rested else now)
+    rested_lately = old.resting_until and (now - old.resting_until).total_seconds() < _LONGEST_REST
+    strained_since = old.strained_since if rested_lately else now
+    until = now + timedelta(seconds=min(seconds, _LONGEST_REST))
+    return health._replace(wasted_ms=0, resting_until=until, strained_since=strained_since)
 
 
 def rest_left(health: Health, now: datetime) -> float:

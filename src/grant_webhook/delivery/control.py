@@ -37,8 +37,7 @@ _ABOVE_ALL = "z"  # Sorts after every version.
 _LEFT_BEHIND = "it is from before a restart, and a later event has gone: its id sends it"
 _NOT_FOR_IT = "the destination's `types` or `when` leaves it out"
 
-
-_Act = Callable[[], object] | None
+_Act = Callable[[], object] | None  # What carries a step out, if anything does.
 
 
 class Resend(NamedTuple):
@@ -56,8 +55,9 @@ def plan_resend(deployment: Deployment, to: str, events: Sequence[StoredEvent], 
 
     def resend(event: StoredEvent) -> Resend:
         owed = records.get((to, event.key))
-        if not owed or (first := owed.delivery.event).metadata.version != event.metadata.version:
+        if not owed or owed.delivery.event.metadata.version != event.metadata.version:
             return Resend(event)
+        first = owed.delivery.event
         event = event._replace(mode=first.mode, late=first.late, tie=first.tie)
         return Resend(event, owed.as_of(deployment.stack.now()), is_named=True)
 
@@ -113,51 +113,51 @@ def _plan(deployment: Deployment, to: str, resends: list[Resend], left_out: Coun
     for resend in resends:
         groups[resend.event.metadata.group].append(resend)
 
-    def sendings(group: list[Resend]) -> Iterator[tuple[Step, _Act]]:
-        return _Sendings(deployment.stack, deployment.catalog.destinations[to], group).in_order()
+    def steps_of(group: list[Resend], *, is_preview: bool = False) -> Iterator[Step]:
+        return _Resender(deployment.stack, deployment.catalog.destinations[to], group).steps(is_preview)
 
-    def run_one(group: list[Resend]) -> Iterator[Step]:
-        for step, act in sendings(group):
-            if act:
-                act()
-            yield step
-
-    steps = list(side_by_side(lambda group: (step for step, _ in sendings(group)), groups.values()))
+    steps = list(side_by_side(partial(steps_of, is_preview=True), groups.values()))
     count = sum(step.effect in (Effect.SENT, Effect.TRIED) for step in steps)
     summary = f"Send {plural(count, 'event')} to {to} alone, in order.{leaving_out(left_out)}"
-    return Plan("events replay", summary, steps, lambda: side_by_side(run_one, groups.values()))
+    return Plan("events replay", summary, steps, lambda: side_by_side(steps_of, groups.values()))
 
 
-class _Sendings:
-    """What to do about each of one resource's events."""
+class _Resender:
+    """Sends one resource's events to one destination, in the order of their versions."""
 
     def __init__(self, stack: Stack, destination: Destination, resends: list[Resend]) -> None:
-        self._stack, self._destination, self._to, self._resends = stack, destination, destination.name, resends
+        self._stack = stack
+        self._destination = destination
+        self._to = destination.name
+        self._resends = resends
         self._resource = Resource.of(stack, resends[0].event.metadata)
 
-    def in_order(self) -> Iterator[tuple[Step, _Act]]:
+    def steps(self, is_preview: bool) -> Iterator[Step]:
         replays = ((self._as_replay(resend.event), resend) for resend in self._resends)
         for event, resend in sorted(replays, key=lambda one: one[0].metadata.version or ""):
             try:
                 effect, detail, act = self._decide(Delivery(self._to, event, self._stack.now()), resend)
             except (Unshapable, Gone) as error:
                 effect, detail, act = Effect.LEFT_OUT, str(error), None
-            yield Step.about(event.metadata, effect, detail), act
+            if act and not is_preview:
+                act()
+            yield Step.about(event.metadata, effect, detail)
 
     def _decide(self, replay: Delivery, resend: Resend) -> tuple[Effect, str | None, _Act]:
-        stack, event, (first, owed, is_named) = self._stack, replay.event, resend
-        own = owed if owed and owed.delivery.destination == self._to else None
-        if waiting := own.delivery if own and not own.ending else waiting_copy(stack, replay):
+        stack, event, owed = self._stack, replay.event, resend.owed
+        own = owed if owed and owed.delivery.destination == self._to else None  # With --missed-by, it is another's.
+        waiting = own.delivery if own and not own.ending else waiting_copy(stack, replay)
+        if waiting:
             return Effect.TRIED, "it was waiting", partial(try_now, stack, waiting)
-        # What was missed is no replay to a `when` that leaves replays out, however it must be flagged.
+        # A `when` that leaves replays out must still take what was missed, even if that has to be flagged as one.
         if not is_for(stack, self._destination, event._replace(mode=Mode.LIVE) if owed else event):
             if own:
                 return Effect.DROPPED, _NOT_FOR_IT, partial(end_early, stack, own, Ending.NOT_FOR_IT, _NOT_FOR_IT)
             return Effect.LEFT_OUT if owed else Effect.IGNORED, _NOT_FOR_IT, None
-        if own and not first.is_replay and self._is_highest(event.metadata):
-            news = replay._replace(event=event._replace(mode=first.mode))
+        if own and not resend.event.is_replay and self._is_highest(event.metadata):
+            news = replay._replace(event=event._replace(mode=resend.event.mode))
             return Effect.SENT, "flagged late" if event.late else None, partial(self._send, news, owed)
-        if owed and event.metadata.left_behind and not is_named:
+        if owed and event.metadata.left_behind and not resend.is_named:
             return Effect.LEFT_OUT, _LEFT_BEHIND, None
         return Effect.SENT, "flagged as a replay", partial(self._send, replay, owed)
 
@@ -166,8 +166,10 @@ class _Sendings:
         if owed and owed.may_have_reached:
             stack.deliveries.save_progress(delivery, Progress(may_have_reached=True), stack.now())
         stack.deliveries.owe_unconfirmed(delivery)
-        if (stored := stack.inbox.get(delivery.event.key)) and self._to not in (names := sent_so_far(stored)):
-            stack.inbox.note_recipient(stored._replace(metadata=stored.metadata._replace(sent_to=names)), self._to)
+        stored = stack.inbox.get(delivery.event.key)
+        if stored and self._to not in sent_so_far(stored):
+            metadata = stored.metadata._replace(sent_to=sent_so_far(stored))
+            stack.inbox.note_recipient(stored._replace(metadata=metadata), self._to)
         enqueue(stack, delivery)
         stack.deliveries.confirm(delivery)
         record(Action.DELIVERY_REQUESTED, delivery)
@@ -185,9 +187,9 @@ class _Sendings:
     @cached_property
     def _highest_reached(self) -> str:
         """The highest version of this resource that waits for the destination, or may have reached it."""
-        if self._resource.id is None:
-            return ""
         resource = self._resource
+        if resource.id is None:
+            return ""
         if resource.may_lack_its_last(resource.history):
             return _ABOVE_ALL
         listed = [event for event in resource.history if event.state in (*SENT, State.RETRACTED, State.ERASED)]

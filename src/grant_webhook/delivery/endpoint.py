@@ -3,19 +3,20 @@
 import hmac
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from grant_webhook.aws.secrets import Keyring
 from grant_webhook.aws.stack import Stack
-from grant_webhook.gate.auth.keys import Key, UnusableSecret, key_bytes, live
+from grant_webhook.gate.auth.keys import UnusableSecret, key_bytes, live
 from grant_webhook.gate.source import Auth, Destination
 from grant_webhook.net.outbound import NoAnswer, check_connection
 from grant_webhook.sources.validation import LOOPBACK, url_mistake
 
 TIMEOUT_SECONDS = 10
+SECRET_FORM = Auth(key="base64", key_prefix="whsec_")
 
 _REFUSAL_CHARACTERS = 500
 _SHORTEST_SECRET = 4  # Hiding anything shorter would garble an answer.
@@ -34,10 +35,15 @@ class Endpoint(NamedTuple):
         return self.destination.url or self.secret.url
 
     def headers(self, message_id: str, body: bytes, now: datetime) -> dict[str, str]:
+        """There is a signature for each key, so that a receiver may hold either during a rotation."""
+        timestamp = str(int(now.timestamp()))
+        content = f"{message_id}.{timestamp}.".encode() + body
+        keys = (key_bytes(SECRET_FORM, key.secret) for key in live(self.secret.keys, now))
+        signatures = " ".join(f"v1,{b64encode(hmac.digest(key, content, 'sha256')).decode()}" for key in keys)
         headers = {"content-type": "application/json", "user-agent": "grant-webhook"}
         if self.destination.secret_header:
             headers[self.destination.secret_header] = self.secret.header
-        return headers | signature_headers(message_id, body, live(self.secret.keys, now), now)
+        return headers | {"webhook-id": message_id, "webhook-timestamp": timestamp, "webhook-signature": signatures}
 
     def excerpt(self, answer: bytes) -> str:
         """The start of an answer, on one line. An error page may echo the request, so each secret is taken out."""
@@ -79,18 +85,6 @@ def out_of_reach(url: str, *, is_local: bool) -> str | None:
 
 def is_header_value(text: str) -> bool:
     return bool(text) and text.isascii() and text.isprintable()
-
-
-SECRET_FORM = Auth(key="base64", key_prefix="whsec_")
-
-
-def signature_headers(message_id: str, body: bytes, keys: Iterable[Key], now: datetime) -> dict[str, str]:
-    """There is a signature for each key, so that a receiver may hold either during a rotation."""
-    timestamp = str(int(now.timestamp()))
-    content = b"%b.%b.%b" % (message_id.encode(), timestamp.encode(), body)
-    digests = (hmac.digest(key_bytes(SECRET_FORM, key.secret), content, "sha256") for key in keys)
-    signatures = " ".join(f"v1,{b64encode(one).decode()}" for one in digests)
-    return {"webhook-id": message_id, "webhook-timestamp": timestamp, "webhook-signature": signatures}
 
 
 def trouble_with(stack: Stack, destination: Destination, *, is_local: bool) -> Iterator[str]:

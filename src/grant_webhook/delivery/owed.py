@@ -52,6 +52,7 @@ def offer(stack: Stack, destination: Destination, event: StoredEvent) -> bool:
 
 
 def waiting_copy(stack: Stack, delivery: Delivery) -> Delivery | None:
+    """An earlier sending of the same version that still waits. A replay hurries it, and adds no second copy."""
     for owed in stack.deliveries.owed_among([(delivery.destination, delivery.event.key)]).values():
         is_same = owed.delivery.event.metadata.version == delivery.event.metadata.version
         if is_same and owed.delivery.id != delivery.id and not owed.as_of(stack.now()).ending:
@@ -66,7 +67,7 @@ def enqueue(stack: Stack, delivery: Delivery) -> None:
 
 
 def try_now(stack: Stack, delivery: Delivery) -> None:
-    """End the wait of a delivery's resource, and the rest of its destination."""
+    """Cut short both the wait of a delivery's resource, and its destination's rest."""
     now, health = stack.now(), stack.deliveries.health(delivery.destination)
     if health.resting_until and health.resting_until > now:
         stack.deliveries.save_health(delivery.destination, health._replace(resting_until=now))
@@ -89,12 +90,14 @@ def end_early(stack: Stack, owed: Owed, ending: Ending, reason: str) -> bool:
         is_unsure = owed.may_have_reached
     else:  # Unless it is hidden, an attempt may be under way.
         is_unsure = not any(wait.ends_at > now for wait in stack.deliveries.waits([delivery.group]).values())
-    if is_in_time := progress.ending is not Ending.DELIVERED:
+    is_in_time = False
+    if progress.ending is not Ending.DELIVERED:
         progress = Progress(progress.attempts, ending, reason, progress.may_have_reached or is_unsure)
         stack.deliveries.save_progress(delivery, progress, now)
-        if is_in_time := stack.deliveries.end(delivery, progress):
-            action = Action.DELIVERY_SKIPPED if ending is Ending.SKIPPED else Action.DELIVERY_DROPPED
-            record(action, delivery, detail=reason)
+        is_in_time = stack.deliveries.end(delivery, progress)
+    if is_in_time:
+        action = Action.DELIVERY_SKIPPED if ending is Ending.SKIPPED else Action.DELIVERY_DROPPED
+        record(action, delivery, detail=reason)
     try_now(stack, delivery)
     return is_in_time
 

@@ -44,12 +44,8 @@ def plan_url(deployment: Deployment, destination: Destination, url: str) -> Plan
         raise Failure(f"Nothing was changed: the URL {mistake}")
     if why := out_of_reach(url, is_local=deployment.is_local):
         raise Failure(f"Nothing was changed: {why}.")
-    return _plan(
-        deployment.stack,
-        destination,
-        "URL",
-        deployment.stack.destination_secrets.read(destination.name)._replace(url=url),
-    )
+    stored = deployment.stack.destination_secrets.read(destination.name)
+    return _plan(deployment.stack, destination, "URL", stored._replace(url=url))
 
 
 def plan_header(deployment: Deployment, destination: Destination, value: str) -> Plan:
@@ -61,9 +57,8 @@ def plan_header(deployment: Deployment, destination: Destination, value: str) ->
         value = value[len(name) + 1 :].strip()
     if not is_header_value(value):
         raise Failure("Nothing was changed: a header's value must be one line of printable ASCII.")
-    return _plan(
-        stack, destination, f"{name} header", stack.destination_secrets.read(destination.name)._replace(header=value)
-    )
+    stored = stack.destination_secrets.read(destination.name)
+    return _plan(stack, destination, f"{name} header", stored._replace(header=value))
 
 
 def destination_secret_state(stack: Stack, destination: Destination) -> SecretState:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.deliveries import Ending, Health, Owed, Progress
@@ -20,14 +19,7 @@ from grant_webhook.words import choose_from
 
 _CHUNK = 500
 
-
-class Standing(StrEnum):
-    DELIVERED = "delivered"
-    WAITING = "waiting"
-    SKIPPED = "skipped"  # By an operator, or because the event was erased or retracted.
-    GIVEN_UP = "given up"
-    NOT_FOR_IT = "not for it"
-    NOT_KNOWN = "not known"
+Standing = Ending | Literal["waiting", "not known"]
 
 
 class DeliveryState(NamedTuple):
@@ -35,7 +27,7 @@ class DeliveryState(NamedTuple):
     source: str
     event_id: str
     resource_id: str | None
-    state: Standing
+    state: Standing  # One that was dropped is shown as skipped.
     why: str | None = None
     behind: str | None = None  # The id of the event that it waits for.
     next_try_at: datetime | None = None  # None if it is due.
@@ -48,10 +40,13 @@ class DeliveryState(NamedTuple):
     @property
     def sentence(self) -> str:
         """All but the refusal."""
-        text = self.state + (f" behind {self.behind}" if self.behind else "") + (f": {self.why}" if self.why else "")
-        if self.state is not Standing.WAITING:
-            return text
-        return f"{text}; next try {f'at {iso(self.next_try_at.replace(microsecond=0))}' if self.next_try_at else 'now'}"
+        text = f"{self.state} behind {self.behind}" if self.behind else str(self.state)
+        if self.why:
+            text += f": {self.why}"
+        if self.state == "waiting":
+            when = f"at {iso(self.next_try_at.replace(microsecond=0))}" if self.next_try_at else "now"
+            text += f"; next try {when}"
+        return text
 
 
 def find_destination(catalog: Catalog, name: str) -> Destination:
@@ -65,10 +60,9 @@ def delivery_states(deployment: Deployment, events: Iterable[StoredEvent]) -> di
     """Each event's state at each destination. sources.toml says which to list, and never what their states are."""
     stack, events = deployment.stack, list(events)
     healths = stack.deliveries.healths()
-    described = deployment.catalog.destinations if deployment.described else healths
-    # A destination that has been removed may still be owed something.
-    known, others = {*described, *healths}, {QUEUE, UNRECORDED}
-    pairs = [(name, event) for event in events for name in sorted(known.union(sent_so_far(event)) - others)]
+    described = deployment.destinations if deployment.described else healths
+    known = {*described, *healths}  # A destination that has been removed may still be owed something.
+    pairs = [(name, one) for one in events for name in sorted({*known, *sent_so_far(one)} - {QUEUE, UNRECORDED})]
     records = stack.deliveries.owed_among((name, event.key) for name, event in pairs)
     recorded = dict(zip(records, states_of(stack, list(records.values()), healths), strict=True))
     states: dict[EventKey, list[DeliveryState]] = {event.key: [] for event in events}
@@ -77,9 +71,9 @@ def delivery_states(deployment: Deployment, events: Iterable[StoredEvent]) -> di
         if state := recorded.get((name, event.key)):
             states[event.key].append(state)
         elif name in sent_to:  # Only a delivery that was taken leaves no record.
-            states[event.key].append(DeliveryState.of(name, event.metadata, Standing.DELIVERED))
+            states[event.key].append(DeliveryState.of(name, event.metadata, Ending.DELIVERED))
         elif name in described and (sent_to or event.state in SENT):
-            standing = Standing.NOT_KNOWN if UNRECORDED in sent_to else Standing.NOT_FOR_IT
+            standing: Standing = "not known" if UNRECORDED in sent_to else Ending.NOT_FOR_IT
             states[event.key].append(DeliveryState.of(name, event.metadata, standing))
     return states
 
@@ -92,9 +86,9 @@ def states_of(stack: Stack, records: Sequence[Owed], healths: Mapping[str, Healt
     def state_of(owed: Owed) -> DeliveryState:
         name, metadata, wait = owed.delivery.destination, owed.delivery.event.metadata, waits.get(owed.delivery.group)
         if owed.ending:
-            standing = Standing.SKIPPED if owed.ending is Ending.DROPPED else Standing(owed.ending)
-            return DeliveryState.of(name, metadata, standing, owed.reason)
-        state = DeliveryState.of(name, metadata, Standing.WAITING)
+            ending = Ending.SKIPPED if owed.ending is Ending.DROPPED else owed.ending
+            return DeliveryState.of(name, metadata, ending, owed.reason)
+        state = DeliveryState.of(name, metadata, "waiting")
         is_first = wait and wait.event_id == metadata.event_id
         if not wait or wait.ends_at <= now:
             return state._replace(why=wait.failure if wait and is_first else None)

@@ -43,7 +43,7 @@ class NoAnswer(OSError):
 
 
 class _FinalResponse(HTTPResponse):
-    """Reads on past an interim answer, such as 103 Early Hints. The standard library passes over only 100."""
+    """Reads past an interim answer, such as 103 Early Hints. http.client and urllib3 have no option for that."""
 
     def begin(self) -> None:
         super().begin()
@@ -88,27 +88,21 @@ def _connected(url: str, timeout_seconds: float) -> Iterator[HTTPConnection]:
             connecting.result(timeout_seconds)
             was_connected = True
             connection.timeout, connection.response_class = timeout_seconds, _FinalResponse
-            with _cut_off(connection.sock, deadline):
+            # The socket's own timeout would let an answer trickle in for ever.
+            timer = Timer(deadline - time.monotonic(), _shut_down, [connection.sock])
+            timer.start()
+            try:
                 yield connection
+            finally:
+                timer.cancel()
     except _FAILURES as error:
         cause = f"no answer in {timeout_seconds:g} s" if time.monotonic() >= deadline else _cause(error)
         raise NoAnswer(cause, was_connected=was_connected) from None
 
 
-@contextmanager
-def _cut_off(connected: socket.socket, deadline: float) -> Iterator[None]:
-    """Shut the socket down at the deadline. Its own timeout would let an answer trickle in for ever."""
-
-    def shut_down() -> None:
-        with suppress(OSError):
-            socket.socket.shutdown(connected, socket.SHUT_RDWR)  # TLS's own method is not safe across threads.
-
-    timer = Timer(deadline - time.monotonic(), shut_down)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
+def _shut_down(connected: socket.socket) -> None:
+    with suppress(OSError):
+        socket.socket.shutdown(connected, socket.SHUT_RDWR)  # TLS's own method is not safe across threads.
 
 
 def _connection(url: str) -> HTTPConnection:

@@ -151,6 +151,18 @@ def test_a_backlog_drains_as_soon_as_its_destination_takes_one_event(world, trou
     assert times[-1] - times[0] < MINUTE
 
 
+def test_a_backlog_keeps_its_pace_after_an_outage_though_its_destination_rests_for_being_slow(world):
+    world.crm.behave(FAILING)
+    for number in range(30):
+        world.post(grant(1, f"AWD-{number}"))
+    world.clock.sleep(4 * HOUR)
+    world.crm.behave(Reaction(200, 2))
+    world.settle()
+    times = [one.started_at for one in world.crm.requests if one.is_taken]
+    assert len(times) == 30
+    assert times[-1] - times[0] < 2 * MINUTE
+
+
 def test_the_end_of_an_outage_does_not_cut_short_a_wait_that_was_asked_for(world):
     world.crm.behave(Reaction(429, retry_after=HOUR), WELL)
     until_first_attempt(world, grant(1))
