@@ -27,7 +27,7 @@ from grant_webhook.gate.times import from_iso, iso
 
 CLOCK_SKEW = timedelta(minutes=15)  # S3 refuses a caller whose clock is further off.
 
-# What is settled on arrival, and never changes.
+# These are set when an event arrives, and never change.
 FIXED_FIELDS = (
     *("source", "event_id", "event_type", "resource_id", "sequence", "occurred_at", "received_at"),
     *("body_sha256", "fingerprint", "checksum", "verified_by", "origin", "payload_key"),
@@ -140,7 +140,7 @@ class Checker:
         if event and event.content not in (None, record.content):
             checked.faults.append("the inbox and the archive disagree on its content")
         checked.content, checked.payload = record.content, self._check_content(checked, metadata, record.content)
-        # Whoever can remove a version can leave no second one. But the new one has a later time.
+        # A forger who deletes the first version leaves only one, but S3 gives that one a later time.
         steps = [step for step in event.history if step["outcome"] not in _BEFORE_ARCHIVING] if event else []
         if steps:
             request_at = None if record.content.envelope else self._request(metadata).stored_at
@@ -194,7 +194,7 @@ class Checker:
             checked.faults += disagreements(metadata, marked)
             if erased.kept and marked.ignored == metadata.ignored:
                 checked.payload = jiter.to_json(erased.kept)
-        # An erasure takes the id for good, even where the item of an ignored event with that id has expired.
+        # An ignored event's own item may have expired, but the erasure has left one under its id.
         event = event or self._stack.inbox.get(EventKey.of(metadata.source, metadata.event_id))
         if event and event.state is State.ERASED:
             checked.doubt = Result.ERASED
@@ -204,11 +204,11 @@ class Checker:
             checked.faults.append(f"{erased.key} is marked as erased, but no erasure is on record")
 
     def _request(self, metadata: EventMetadata) -> _Request:
-        """The events of a batch come together, so only those that are checked at the same moment each fetch it."""
+        """Cached, since the events of a batch share one request."""
         return self._remembered(request_key(metadata), metadata.body_sha256, bool(metadata.checksum))
 
     def _read_request(self, key: str, body_sha256: str, is_expected: bool) -> _Request:
-        """Up to 0.2.0, nothing was stored of a batch from which an erased event could not be cut."""
+        """It may rightly be absent: 0.2.0 did not store a batch from which an erased event could not be cut."""
         versions = list(self._archive.bucket.versions(key))
         faults = list(self.version_faults(versions))
         try:
@@ -222,11 +222,11 @@ class Checker:
         return _Request([*faults, *_body_faults(envelope, body_sha256)], True, stored_at)
 
     def is_logged_erasure(self, versions: list[ObjectVersion]) -> bool:
-        """An erasure that was interrupted leaves work undone, but has logged each version that it wrote."""
-        for version in (one for one in versions if one.is_latest):
-            lines = lines_with(self._stack, version.key, version.stored_at - CLOCK_SKEW, version.stored_at + CLOCK_SKEW)
-            return any(line.get("version") == version.id for line in lines)
-        return False
+        """Whether the audit log says that an erasure wrote the latest of these versions."""
+        if not (latest := next((one for one in versions if one.is_latest), None)):
+            return False
+        lines = lines_with(self._stack, latest.key, latest.stored_at - CLOCK_SKEW, latest.stored_at + CLOCK_SKEW)
+        return any(line.get("version") == latest.id for line in lines)
 
 
 def disagreements(in_inbox: EventMetadata, archived: EventMetadata) -> list[str]:
@@ -235,6 +235,7 @@ def disagreements(in_inbox: EventMetadata, archived: EventMetadata) -> list[str]
 
 
 def is_state_recorded(event: StoredEvent) -> bool:
+    """Whether its history has a step that leads to its state."""
     ways_there = {rule.logged_as for (_, new), rule in TRANSITIONS.items() if new is event.state}
     if event.is_a_mistake:
         ways_there = {Action.RETRACTED}

@@ -1,9 +1,6 @@
-"""Finds every place that holds what is to be erased."""
+"""Decides what an erasure concerns: which events, and which part of each stored request."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
-from operator import attrgetter
 from typing import NamedTuple
 
 import jiter
@@ -25,7 +22,6 @@ from grant_webhook.records.search import IN_A_DUPLICATE, Match, Sought
 from grant_webhook.records.selection import Selection
 
 _UNFINISHED = Match("", "an earlier erasure of it did not finish", "")
-_size = attrgetter("size")
 
 
 class Wanted(NamedTuple):
@@ -36,30 +32,29 @@ class Wanted(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """How to take the wanted events out of a stored request."""
+    """What an erasure takes out of one stored request."""
 
-    doomed: list[Claim]
-    remainder: Envelope | None  # None if nothing of it can stay.
+    erased: list[Claim]
+    remainder: Envelope | None  # None if nothing of the request can stay.
     match: Match | None
-    takes_others: bool  # Whether other events may go with it, because they cannot be separated.
+    takes_others: bool  # Whether other events may be lost too, because they cannot be separated.
 
 
 class Search:
-    """A search by text reads every event, since no copy may be missed."""
+    """Finds the events to erase. A search by text reads every event, since no copy may be missed."""
 
     def __init__(self, deployment: Deployment, wanted: Wanted) -> None:
         self._deployment, self._stack = deployment, deployment.stack
         self._wanted = wanted
         self.sought = Sought.of(wanted.text, wanted.person)
-        self._ids: set[tuple[str, str]] = set()  # Each source and id, as a request would claim it.
+        self._ids: set[tuple[str, str]] = set()  # Each source, with the id that the event has in its request.
         self._fingerprints: set[tuple[str, str]] = set()
         self._amendments: dict[str, list[EventMetadata]] = {}  # By source. They are listed only if needed.
         self.events: dict[tuple[str, str], tuple[EventMetadata, Match | None]] = {}  # By source and id.
         for event_id in wanted.event_ids:
             self._add_id(event_id, wanted.source)
         if self.sought:
-            for metadata, match in self._by_text(self.sought):
-                self._add(metadata, match)
+            self._add_by_text(self.sought)
 
     def cut(self, envelope: Envelope) -> Cut | None:
         """None if the request holds nothing that is wanted."""
@@ -80,44 +75,22 @@ class Search:
                 )
             return None
 
-        def is_doomed(claim: Claim) -> bool:
+        def is_wanted(claim: Claim) -> bool:
             is_named = claim.event_id in self._wanted.event_ids or (source.name, claim.event_id) in self._ids
             return is_named or bool(self.mention(claim.payload))
 
         claims = claims_in(source, envelope.request)
-        doomed = list(filter(is_doomed, claims))
-        match = self.sought and self.sought.in_request(envelope, doomed)
-        if not (doomed or match or is_copy or (not claims and self._quotes_an_id(envelope))):
+        erased = list(filter(is_wanted, claims))
+        match = self.sought and self.sought.in_request(envelope, erased)
+        if not (erased or match or is_copy or (not claims and self._quotes_an_id(envelope))):
             return None
-        remainder = without_events(source, envelope, is_doomed) if doomed else None
+        remainder = without_events(source, envelope, is_wanted) if erased else None
         if remainder and self.mention(remainder.request.body):  # The text is outside the events too.
             remainder = None
-        has_others = bool(source.body.batch) and (len(claims) > max(len(doomed), 1) or not claims)
-        return Cut(doomed, remainder, match, takes_others=has_others and remainder is None)
+        has_others = bool(source.body.batch) and (len(claims) > max(len(erased), 1) or not claims)
+        return Cut(erased, remainder, match, takes_others=has_others and remainder is None)
 
-    def requests(self) -> Iterator[tuple[str, Envelope, Cut]]:
-        """The archived requests that are concerned, each with its key."""
-
-        def examine(stored: StoredObject) -> tuple[str, Envelope, Cut] | None:
-            with suppress(Gone):
-                envelope = self._stack.archive.request(stored.key)
-                if cut := self.cut(envelope):
-                    return stored.key, envelope, cut
-            return None
-
-        return filter(None, in_parallel(examine, self._stack.archive.request_objects(self._wanted.source), _size))
-
-    def imported_rows(self) -> Iterator[tuple[str, str, list[ArchivedRow]]]:
-        """The source and the key of each part of an imported file that is concerned, and its wanted rows."""
-
-        def examine(stored: StoredObject) -> tuple[str, str, list[ArchivedRow]]:
-            source, rows = RecordKey(stored.key).source, self._stack.archive.imported_rows(stored.key)
-            return source, stored.key, [row for row in rows if self.dooms(source, row)]
-
-        parts = in_parallel(examine, self._stack.archive.import_objects(self._wanted.source), _size)
-        return (part for part in parts if part[-1])
-
-    def dooms(self, source: str, row: ArchivedRow) -> bool:
+    def wants_row(self, source: str, row: ArchivedRow) -> bool:
         is_named = any(one in self._wanted.event_ids or (source, one) in self.events for one in row.event_ids)
         return is_named or any(map(self.mention, [row.payload or b"", *map(str.encode, row.headers.values())]))
 
@@ -138,9 +111,9 @@ class Search:
 
     def _add_id(self, event_id: str, source: str | None) -> None:
         for copy in copies_of(self._stack, event_id, source):
-            self._add(copy.metadata, None)
+            self._add(copy.metadata)
 
-    def _add(self, metadata: EventMetadata, match: Match | None) -> None:
+    def _add(self, metadata: EventMetadata, match: Match | None = None) -> None:
         source, event_id = metadata.source, metadata.event_id
         if (source, event_id) in self.events or metadata.batch_size:
             return
@@ -153,7 +126,7 @@ class Search:
                 self._add_id(amendment_id(copy), source)
 
     def _add_matched(self, metadata: EventMetadata) -> None:
-        """An imported row with an id of ours, and the signed deliveries that matched it, are one event."""
+        """A row that was imported with --match is erased together with the signed deliveries that matched it."""
         source = metadata.source
         if metadata.amends and is_imported_id(metadata.amends):
             self._ids.add((source, content_id(metadata._replace(amends=None))))
@@ -164,38 +137,35 @@ class Search:
                 self._amendments[source] = [event.metadata for event in listed if event.metadata.amends]
             for signed in self._amendments[source]:
                 if signed.amends == metadata.event_id:
-                    self._add(signed, None)
+                    self._add(signed)
 
-    def _by_text(self, sought: Sought) -> Iterator[tuple[EventMetadata, Match]]:
-        """It goes by the archive, which has the changed duplicates, and the events whose items have expired."""
+    def _add_by_text(self, sought: Sought) -> None:
+        """The archive is searched, since only it has the changed duplicates and the events that have expired."""
         stack, source = self._stack, self._wanted.source
 
-        def search(stored: StoredObject) -> tuple[EventMetadata, Match] | None:
+        def search(stored: StoredObject) -> tuple[EventMetadata | None, Match | None]:
             metadata = None
             try:
-                record = stack.archive.record(stored.key)
-                metadata = record.metadata
-                match = sought.in_record(stack.archive, metadata, record.content)
+                _, metadata, content = stack.archive.record(stored.key)
+                match = sought.in_record(stack.archive, metadata, content)
             except Erased as erased:
                 metadata, match = metadata or erased.event, sought.in_body(jiter.to_json(erased.kept))
-                if metadata and not match:
-                    return self._if_unfinished(metadata)
+                if metadata and not match:  # An interrupted erasure may have removed the text, and not yet the rest.
+                    event = stack.inbox.get(metadata.key)
+                    return metadata, None if event and event.state is State.ERASED else _UNFINISHED
             except Gone:
-                return None
+                return None, None
             if match and RecordKey(stored.key).is_duplicate:
                 match = match._replace(where=IN_A_DUPLICATE)
-            return (metadata, match) if metadata and match else None
+            return metadata, match
 
         # These go first, so that an event which is published meanwhile is seen here or in the archive.
         for event in find(stack, Selection(source=source, states=(State.PENDING, State.FAILED))):
             if match := sought.in_event(stack.archive, event):
-                yield event.metadata, match
-        yield from filter(None, in_parallel(search, stack.archive.record_objects(source), _size))
-
-    def _if_unfinished(self, metadata: EventMetadata) -> tuple[EventMetadata, Match] | None:
-        """An erasure that was interrupted may have removed the text, and not yet the rest."""
-        event = self._stack.inbox.get(metadata.key)
-        return None if event and event.state is State.ERASED else (metadata, _UNFINISHED)
+                self._add(event.metadata, match)
+        for metadata, match in in_parallel(search, stack.archive.record_objects(source), lambda one: one.size):
+            if metadata and match:
+                self._add(metadata, match)
 
     def _quotes_an_id(self, envelope: Envelope) -> bool:
         """For a body that cannot be parsed, such as one that was cut off."""

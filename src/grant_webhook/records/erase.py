@@ -5,11 +5,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import starmap
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import jiter
 
 from grant_webhook.aws.archive import ArchivedRow, Erased, Erasure, Gone, RecordKey, record_key
+from grant_webhook.aws.bucket import StoredObject
+from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
 from grant_webhook.dead_letters.listing import remove_letter
 from grant_webhook.delivery.owed import WAS_ERASED, drop
@@ -34,7 +37,6 @@ from grant_webhook.words import plural
 
 _OTHERS_STAY = "its other events are kept"
 _SHORTEST_TEXT = 3
-
 _SWEEP_SECONDS = 120  # A message stays hidden for this long, so that the sweep meets each once.
 
 
@@ -70,13 +72,15 @@ def plan_erasure(
 
 
 class _Found(NamedTuple):
-    """Something that holds what is wanted. `erase` reads it again, so that only its key is kept in memory."""
+    """One stored copy of what is to be erased. `erase` reads it again, so that only its key is kept in memory."""
 
     step: Step
     erase: Callable[[], None]
 
 
 class _Eraser:
+    """Making one finds the copies, and changes nothing. Each `_in_` method examines one kind of stored thing."""
+
     def __init__(self, deployment: Deployment, wanted: Wanted, reason: str, keep: Sequence[str]) -> None:
         self._deployment, self._stack = deployment, deployment.stack
         self._wanted, self._keep = wanted, keep
@@ -88,12 +92,14 @@ class _Eraser:
         self.search = search = Search(deployment, wanted)
         if search.mention(reason.encode()):
             raise _refusal("The reason is kept for good, so it cannot hold the text to erase.")
-        self._own = {name: self._own_records(metadata) for name, (metadata, _) in search.events.items()}
-        self._kept = {key: self._to_keep(one) for own in self._own.values() for key, one in own.items()}
+        self._records = {name: self._own_records(metadata) for name, (metadata, _) in search.events.items()}
+        self._kept = {key: self._to_keep(one) for own in self._records.values() for key, one in own.items()}
         letters = stack.dead_letters.read(stack.dead_letters.listing(source))
         self.batches = list(filter(None, starmap(self._in_batch, staged)))
         self.letters = list(filter(None, starmap(self._in_letter, letters)))
-        self.requests = [*starmap(self._in_request, search.requests()), *starmap(self._in_file, search.imported_rows())]
+        requests = in_parallel(self._in_request, stack.archive.request_objects(source), attrgetter("size"))
+        files = in_parallel(self._in_file, stack.archive.import_objects(source), attrgetter("size"))
+        self.requests = [*filter(None, requests), *filter(None, files)]
         self.events = list(starmap(self._in_event, search.events.values()))
 
     def undelivered(self) -> Iterator[str]:
@@ -103,18 +109,20 @@ class _Eraser:
             if event.state in UNFINISHED:
                 yield f"{event.key.event_id} of {event.key.source} ({event.state})"
         for owed in undelivered(stack):
-            if ((key := owed.delivery.event.key).source, key.event_id) in wanted:
+            key = owed.delivery.event.key
+            if (key.source, key.event_id) in wanted:
                 yield f"{key.event_id} of {key.source} (for {owed.delivery.destination})"
 
     def check_kept_fields(self) -> None:
-        """A typo must not cost the amounts. Nor must a sender that has them in a place of its own."""
-        for field in self._keep if self._kept else ():
-            if all(value_at(kept, field) is None for kept in self._kept.values()):
+        """Refuse a --keep that would lose the amounts: one that is mistyped, or that misses a source's own path."""
+        for field in self._keep:
+            if self._kept and all(value_at(kept, field) is None for kept in self._kept.values()):
                 raise _refusal(f"None of these events has {field}: `events show` gives their fields.")
         keeping = {RecordKey(key).source for key, kept in self._kept.items() if kept}
-        if self._keep and (bare := " or ".join(sorted({source for source, _ in self.search.events} - keeping))):
+        others = sorted({source for source, _ in self.search.events} - keeping)
+        if self._keep and others:
             advice = "Add --keep with the path that `events show` gives, or erase one --source at a time."
-            raise _refusal(f"No event of {bare} has a field to keep. {advice}")
+            raise _refusal(f"No event of {' or '.join(others)} has a field to keep. {advice}")
 
     def run(self) -> Iterator[Step]:
         stack = self._stack
@@ -128,13 +136,11 @@ class _Eraser:
             if not all(version.is_latest for version in stack.archive.bucket.versions(key)):
                 yield Step(Effect.LEFT_OUT, detail=f"an earlier version of {key}: `events export` says what changed")
         if in_use:
-            hidden = plural(in_use, "message")
-            raise Failure(
-                f"All is erased but for {hidden} in use on the dead-letter queue: run this again in two minutes."
-            )
+            unseen = f"{plural(in_use, 'message')} in use on the dead-letter queue"
+            raise Failure(f"All is erased but for {unseen}: run this again in two minutes.")
 
     def _finish_erasures(self) -> Generator[Step, None, list[str]]:
-        """Delete the versions that an interrupted erasure left. Return the keys of the rest, which are evidence."""
+        """Delete the old versions that an interrupted erasure left. Return the other keys that have old versions."""
         archive, checker, unexplained = self._stack.archive, Checker(self._stack), []
         for key in archive.hidden_keys():
             # A crash can lose the log's line, so the same erasure, run again, does not need it.
@@ -151,8 +157,8 @@ class _Eraser:
     def _erase_stored(self) -> Iterator[Step]:
         """The events lead to their other copies, so they go last: a second run then finds what a first one left."""
         stack = self._stack
-        for key, metadata in (record for own in self._own.values() for record in own.items()):
-            if self._kept[key]:  # It goes first, since its request may be the only place that has these values.
+        for key, metadata in (record for own in self._records.values() for record in own.items()):
+            if self._kept[key]:  # Store the kept fields first, since only the request may have them.
                 stack.archive.erase_record(metadata, self._erasure, self._kept[key])
         yield from _erased(self.batches + self.letters)
         for listed, original in stack.dead_letters.read(stack.dead_letters.originals(self._wanted.source)):
@@ -204,13 +210,13 @@ class _Eraser:
                 f"The dead letter {letter.id} may hold other people's events, which cannot be separated and have no "
                 "other copy: replay or discard it first."
             )
-        is_unproven = cut.remainder and (envelope := self._verified(letter)) and envelope.verified_by is None
-        # A token is checked by its hash, which a cut does not touch.
-        is_lost = is_unproven and self._deployment.source(letter.source).auth.signs_request
-        self.breaks_a_signature |= bool(is_lost)
-        kept = _OTHERS_STAY + (", but can no longer be verified" if is_lost else "")
-        lost = letter.authentic and "it is genuine, and cannot be replayed afterwards"
-        step = Step(Effect.ERASED, letter.source, letter.id, detail=_detail(cut.match, lost, cut.remainder and kept))
+        others = cut.remainder and _OTHERS_STAY
+        is_unverified = cut.remainder and (envelope := self._verified(letter)) and envelope.verified_by is None
+        if is_unverified and self._deployment.source(letter.source).auth.signs_request:  # A token survives a cut.
+            self.breaks_a_signature = True
+            others = f"{_OTHERS_STAY}, but can no longer be verified"
+        genuine = letter.authentic and "it is genuine, and cannot be replayed afterwards"
+        step = Step(Effect.ERASED, letter.source, letter.id, detail=_detail(cut.match, genuine, others))
         return _Found(step, partial(self._erase_from_letter, listed.key))
 
     def _erase_from_letter(self, key: str) -> None:
@@ -234,10 +240,15 @@ class _Eraser:
             return envelope if isinstance(verdict, Handshake) else verdict.envelope
         return envelope
 
-    def _in_request(self, key: str, envelope: Envelope, cut: Cut) -> _Found:
-        others = cut.takes_others and "ALL of it goes; stored events stay"
-        detail = _detail(f"request {envelope.fingerprint[:16]}", cut.match, cut.remainder and _OTHERS_STAY, others)
-        return _Found(Step(Effect.ERASED, envelope.source, detail=detail), partial(self._erase_from_request, key))
+    def _in_request(self, stored: StoredObject) -> _Found | None:
+        with suppress(Gone):
+            envelope = self._stack.archive.request(stored.key)
+            if cut := self.search.cut(envelope):
+                others = cut.remainder and _OTHERS_STAY, cut.takes_others and "ALL of it goes; stored events stay"
+                detail = _detail(f"request {envelope.fingerprint[:16]}", cut.match, *others)
+                step = Step(Effect.ERASED, envelope.source, detail=detail)
+                return _Found(step, partial(self._erase_from_request, stored.key))
+        return None
 
     def _erase_from_request(self, key: str) -> None:
         with suppress(Gone):
@@ -246,20 +257,24 @@ class _Eraser:
                 self._stack.archive.erase_request(key, cut.remainder, self._erasure)
                 self._reserve_ids(envelope, cut)
 
-    def _in_file(self, source: str, key: str, rows: list[ArchivedRow]) -> _Found:
+    def _in_file(self, stored: StoredObject) -> _Found | None:
+        source = RecordKey(stored.key).source
+        rows = [row for row in self._stack.archive.imported_rows(stored.key) if self.search.wants_row(source, row)]
+        if not rows:
+            return None
         numbers = ", ".join(str(row.number) for row in rows)
         matches = dict.fromkeys(self.search.mention(row.payload or b"") for row in rows)
         detail = _detail(f"row {numbers} of an imported file", *matches, "its other rows are kept")
-        return _Found(Step(Effect.ERASED, source, detail=detail), partial(self._erase_from_file, source, key))
+        return _Found(Step(Effect.ERASED, source, detail=detail), partial(self._erase_from_file, source, stored.key))
 
     def _erase_from_file(self, source: str, key: str) -> None:
         rows = self._stack.archive.imported_rows(key)
-        kept = (ArchivedRow(row.number) if self.search.dooms(source, row) else row for row in rows)
+        kept = (ArchivedRow(row.number) if self.search.wants_row(source, row) else row for row in rows)
         self._stack.archive.erase_imported_rows(key, kept, self._erasure)
 
     def _in_event(self, metadata: EventMetadata, match: Match | None) -> _Found:
         is_in_an_id = self.search.mention(f"{metadata.event_id} {metadata.resource_id}".encode())
-        kept = next(filter(None, map(self._kept.get, self._own[metadata.source, metadata.event_id])), None)
+        kept = next(filter(None, map(self._kept.get, self._records[metadata.source, metadata.event_id])), None)
         stays = is_in_an_id and "the text STAYS in its ids", kept and f"KEEPS {jiter.to_json(kept).decode()}"
         return _Found(Step.about(metadata, Effect.ERASED, _detail(match, *stays)), partial(self._erase_event, metadata))
 
@@ -281,17 +296,17 @@ class _Eraser:
             stack.archive.erase_copies(metadata, self._erasure, but=own)
 
     def _own_records(self, metadata: EventMetadata) -> dict[str, EventMetadata]:
-        """The events with this id, by their records' keys. One that was ignored may have been admitted since."""
+        """The events with this id, by their records' keys. There are two if it was ignored, and admitted later."""
         in_inbox = [event.metadata for event in self._stack.inbox.with_id(metadata.event_id, metadata.source)]
         records = () if in_inbox else self._stack.archive.records(metadata.source, metadata.event_id)
         found = in_inbox or [record.metadata for record in records if not record.is_duplicate] or [metadata]
         return {record_key(one): one for one in found}
 
     def _to_keep(self, metadata: EventMetadata) -> dict[str, Any]:
-        stack = self._stack
-        event = stack.inbox.get(metadata.key) or StoredEvent(metadata, State.QUEUED, "")
+        """The part of an event's payload that --keep names."""
+        event = self._stack.inbox.get(metadata.key) or StoredEvent(metadata, State.QUEUED, "")
         try:
-            document = parse_json(stack.archive.payload_of(event)).value
+            document = parse_json(self._stack.archive.payload_of(event)).value
         except Erased as erased:
             if event.state is not State.ERASED:  # This run finishes an earlier one.
                 return erased.kept
@@ -315,16 +330,15 @@ class _Eraser:
 
     def _mark_erased(self, source: str, event_id: str) -> None:
         stack, note = self._stack, {"caller": self._erasure.caller, "detail": self._erasure.reason}
-        while live := [
-            one for one in stack.inbox.with_id(event_id, source) if one.state not in (State.ERASED, State.SPLIT)
-        ]:
+        final = State.ERASED, State.SPLIT
+        while live := [one for one in stack.inbox.with_id(event_id, source) if one.state not in final]:
             with suppress(LostRace):  # The loop reads it again.
                 stack.inbox.transition(Actor.OPERATOR, live[0], live[0]._replace(state=State.ERASED), **note)
 
     def _reserve_ids(self, envelope: Envelope, cut: Cut) -> None:
-        """Take the ids of erased events that never had an item. A forger must not be able to use one up."""
+        """Mark as erased the ids that were never admitted. Not those of a forgery, which could block a real event."""
         stack, source = self._stack, self._deployment.source(envelope.source)
-        for event_id, resource_id, _ in cut.doomed if envelope.verified_by else ():
+        for event_id, resource_id, _ in cut.erased if envelope.verified_by else ():
             if event_id and (source.name, event_id) not in self.search.events:
                 event = Event(event_id, "unknown", envelope.request.received_at, None, resource_id, b"")
                 self._reserve(metadata_of(stack, source, envelope, event, stack.new_id()))
