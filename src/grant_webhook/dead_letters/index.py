@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
@@ -28,6 +28,7 @@ _MAX_TERMS = 1200
 _MAX_CLAIM_CHARACTERS = 2000
 
 _CHUNK_LETTERS = 1000
+_WORD = re.compile(r"\w+")
 
 
 class Entry(NamedTuple):
@@ -46,7 +47,7 @@ def letters_claiming(
     deployment: Deployment, text: str, source: str | None = None
 ) -> Iterator[tuple[DeadLetter, Naming]]:
     """The dead letters that claim this event's id or this resource. Each comes with how it does so."""
-    described, whole, words = deployment.described, _term(text), list(map(_term, _words(text)))
+    described, whole, words = deployment.described, _term(text), list(map(_term, _WORD.findall(text)))
 
     def may_match(terms: str | None) -> bool:
         return terms is None or whole in terms or (bool(words) and all(word in terms for word in words))
@@ -114,14 +115,14 @@ def _with_records(stack: Stack, source: str | None) -> Iterator[tuple[ListedLett
     records = (record for prefix in prefixes for record in index.all(prefix))
     streams: list[Iterator[ListedLetter | IndexedLetter]] = [stack.dead_letters.listing(source), records]
     for _, same_key in groupby(heapq.merge(*streams, key=lambda one: one.key), lambda one: one.key):
-        first, last = (pair := list(same_key))[0], pair[-1]
-        yield first if isinstance(first, ListedLetter) else None, last if isinstance(last, IndexedLetter) else None
+        by_type: dict[type, Any] = {type(one): one for one in same_key}
+        yield by_type.get(ListedLetter), by_type.get(IndexedLetter)
 
 
 def _record_of(listed: ListedLetter, letter: DeadLetter, described: Mapping[str, Source]) -> IndexedLetter:
     source = described.get(letter.source)
     claims = claims_of(letter, source)
-    terms = {name for claim in claims for name in claim if name} or _words(quotable(letter))
+    terms = {name for claim in claims for name in claim if name} or set(_WORD.findall(quotable(letter)))
     record = IndexedLetter(
         listed=listed,
         rules=_rules(source) if source else "",
@@ -148,10 +149,6 @@ def _has_credential(letter: DeadLetter, source: Source | None) -> bool:
 
 def _rules(source: Source) -> str:
     return digest(repr((source.auth, source.body, source.event)))[:8]
-
-
-def _words(text: str) -> set[str]:
-    return {match[0] for match in re.finditer(r"\w+", text)}
 
 
 def _term(text: str) -> str:

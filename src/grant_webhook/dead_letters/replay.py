@@ -30,8 +30,8 @@ def plan_letter_replay(
 ) -> Plan:
     """Only the letters' keys are kept in memory. Each pass reads and judges them again."""
     replay, stack = _Replay(deployment, allow_stale=allow_stale, late=late), deployment.stack
-    places = {listed: replay.place(letter) for listed, letter in find_letters(stack, selection)}
-    in_order: list[ListedLetter] = sorted(places, key=places.__getitem__)
+    keys = {listed: replay.sort_key(letter) for listed, letter in find_letters(stack, selection)}
+    in_order: list[ListedLetter] = sorted(keys, key=lambda listed: keys[listed])
 
     def steps(*, is_real: bool) -> Iterator[Step]:
         readmission = Readmission(stack, is_real=is_real)
@@ -69,7 +69,7 @@ class _Replay:
         self._late = late
         self._keys = cache(lambda source: self._stack.secrets.read(source).keys)
 
-    def place(self, letter: DeadLetter) -> tuple[object, ...]:
+    def sort_key(self, letter: DeadLetter) -> tuple[object, ...]:
         judged = self._judge(letter)
         return letter.source, lowest_position(*judged) if judged else "", letter.received_at
 
@@ -93,7 +93,7 @@ class _Replay:
         return steps
 
     def discarding(self, letter: DeadLetter) -> Step:
-        """It is left if it is genuine, or may be, and would otherwise be lost."""
+        """The step for one dead letter. It stays if it may be genuine and has no copy in the archive."""
         kind = "authentic" if letter.authentic else "unverified"
         step = Step(Effect.LEFT_OUT, letter.source, letter.id, letter.event_id)
         if letter.envelope and letter.source not in self._deployment.described:

@@ -53,13 +53,13 @@ class AuditStep(NamedTuple):
             self.dead_letter and f"dead letter {self.dead_letter}",
             self.caller and f"by {self.caller}",
         ]
-        return "; ".join(note for note in notes if isinstance(note, str) and note)
+        return "; ".join(str(note) for note in notes if note)
 
 
 def audit_trail(
     deployment: Deployment, event_id: str, source: str | None = None, since: datetime | None = None
 ) -> list[AuditStep]:
-    """The log is searched only for as long after each step as a sender retries, unless `since` asks for all of it."""
+    """The log is searched for `RETRY_SPAN` after each known step and before now, and for all the time `since`."""
     stack, now = deployment.stack, deployment.stack.now()
     recorded = [step for copy in copies_of(stack, event_id, source) for step in _from_copy(copy)]
     recorded += _from_dead_letters(deployment, event_id, source)
@@ -70,7 +70,9 @@ def audit_trail(
     lines = [line for start, end in _merged(spans) for line in lines_about(stack, event_id, start, end)]
     lines = [line for line in lines if source in (None, line.get("source"))]
     lines = [line for line in lines if line["outcome"] != Action.DISMISSED]  # The table has each, and for longer.
-    recorded += map(_rejection_in, filter(lambda line: "unverified" in line and "received_at" in line, lines))
+    # A dead letter that has been removed left such a line, which tells of its arrival.
+    removals = (line for line in lines if "unverified" in line and "received_at" in line)
+    recorded += (_step(one["received_at"], one | {"outcome": one["reason"], "caller": None}) for one in removals)
 
     # The log can lag, or have expired. What it does have, it has in more detail.
     steps = [_step(line["received_at" if _is_arrival(line) else "timestamp"], line) for line in lines]
@@ -98,11 +100,6 @@ def _from_dead_letters(deployment: Deployment, event_id: str, source: str | None
 def _dismissal(one: Dismissed) -> AuditStep:
     what = f"{one.problem_id} ({one.what})" if one.what else one.problem_id
     return _step(iso(one.at), one._asdict() | {"outcome": Action.DISMISSED, "detail": f"{what}: {one.reason}"})
-
-
-def _rejection_in(line: dict[str, Any]) -> AuditStep:
-    """The arrival that a dead letter stood for, from the line that was logged when the letter was removed."""
-    return _step(line["received_at"], line | {"outcome": line["reason"], "caller": None})
 
 
 def _is_arrival(line: dict[str, Any]) -> bool:

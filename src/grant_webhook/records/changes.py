@@ -1,14 +1,13 @@
 """Says how a delivery differs from the event whose id it came under, or from the imported row that it matches."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby, takewhile
 from operator import eq
 from typing import Any, NamedTuple, Self
 
 from grant_webhook.aws.archive import Gone, Record
-from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin, StoredEvent
 from grant_webhook.events.returning import amendment_id, version_id
 from grant_webhook.gate.formats.json import leaves
@@ -32,7 +31,7 @@ class Change(NamedTuple):
 
     def excerpt(self) -> Self:
         """For display. A long value is cut down to the place where the two first differ."""
-        start = max(0, _common_start(self.before or "", self.after or "") - _CONTEXT_CHARACTERS)
+        start = max(0, _common_prefix_length(self.before or "", self.after or "") - _CONTEXT_CHARACTERS)
 
         def cut(text: str) -> str:
             end = start + _EXCERPT_CHARACTERS
@@ -45,7 +44,7 @@ class Change(NamedTuple):
 
 class Version(NamedTuple):
     id: str
-    record: Record  # Of the first of the deliveries in a row that had this content.
+    record: Record  # The delivery that brought this content. Its retries are left out.
     # From the event as it first came or, if it has changed back to that, from the version before.
     changes: list[Change]
     sent_as: str | None  # The id under which it was sent on.
@@ -72,13 +71,9 @@ def changes_from_row(deployment: Deployment, event: StoredEvent) -> list[Change]
         key = EventKey.of(signed.source, signed.amends)
         with suppress(Gone):  # One of the two was erased.
             if row := stack.inbox.get_many([key]).get(key):
-                sides = (row.metadata, stack.archive.content(row)), (signed, stack.archive.content(event))
-                return _compare(stack, *sides, _varies(deployment, signed.source))
+                content = stack.archive.content
+                return _compare(deployment, (row.metadata, content(row)), (signed, content(event)))
     return []
-
-
-def _varies(deployment: Deployment, name: str) -> Collection[str]:
-    return source.event.varies if (source := deployment.described.get(name)) else ()
 
 
 def _versions(deployment: Deployment, records: list[Record]) -> Iterator[Version]:
@@ -90,13 +85,9 @@ def _versions(deployment: Deployment, records: list[Record]) -> Iterator[Version
         original = event.metadata, stack.archive.content(event)
     else:  # Its item has expired.
         original = min(records, key=lambda record: record.is_duplicate)[1:]
-    varies = _varies(deployment, name)
-
-    def changed(record: Record) -> list[Change]:
-        return _compare(stack, original, record[1:], varies)
-
+    duplicates = (record for record in records if record.is_duplicate)
     previous: list[Change] = []
-    for changes, in_a_row in groupby((record for record in records if record.is_duplicate), changed):
+    for changes, in_a_row in groupby(duplicates, lambda one: _compare(deployment, original, one[1:])):
         same = list(in_a_row)
         undone = [Change(field, after, before) for field, before, after in previous]
         if changes or undone:
@@ -105,15 +96,16 @@ def _versions(deployment: Deployment, records: list[Record]) -> Iterator[Version
         previous = changes
 
 
-def _compare(stack: Stack, first: _Side, later: _Side, varies: Collection[str]) -> list[Change]:
-    sides = first, later
-    payloads = [stack.archive.payload(*side) for side in sides]
+def _compare(deployment: Deployment, first: _Side, later: _Side) -> list[Change]:
+    source = deployment.described.get(first[0].source)
+    varies = source.event.varies if source else ()
+    payloads = [deployment.stack.archive.payload(*side) for side in (first, later)]
     documents = [without_varying(json.loads(one, parse_float=_Number, parse_int=_Number), varies) for one in payloads]
     is_imported = first[0].origin == Origin.IMPORT
     if not is_imported:
         _align(*documents)
     before, after = map(_fields, documents)
-    mapped = [{name: json.dumps(getattr(metadata, name)) for name in _MAPPED} for metadata, _ in sides]
+    mapped = [{name: json.dumps(getattr(metadata, name)) for name in _MAPPED} for metadata, _ in (first, later)]
     if is_imported:  # A file does not spell an event as its sender does.
         names = differences(first[0], fields_of(payloads[0]), later[0], fields_of(payloads[1], varies))
         return [Change(name, (mapped[0] | before).get(name), (mapped[1] | after).get(name)) for name in names]
@@ -135,12 +127,12 @@ def _align(before: Any, after: Any) -> None:
             unseen += ((old[name], new[name]) for name in old.keys() & new.keys())
         elif isinstance(old, list) and isinstance(new, list) and old and new:
             shorter, longer = sorted((old, new), key=len)
-            place = len(shorter) - _common_start(reversed(old), reversed(new))
+            place = len(shorter) - _common_prefix_length(reversed(old), reversed(new))
             shorter[place:place] = [_ABSENT] * (len(longer) - len(shorter))
             unseen += zip(old[:place], new[:place], strict=True)
 
 
-def _common_start(one: Iterable[object], other: Iterable[object]) -> int:
+def _common_prefix_length(one: Iterable[object], other: Iterable[object]) -> int:
     return sum(takewhile(bool, map(eq, one, other)))
 
 

@@ -1,7 +1,7 @@
-"""Reads what goes by one name: an event's story, or every event, resource and dead letter that has it."""
+"""What `events show` and the console say of one event, and the console's search by an id or a resource."""
 
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from grant_webhook.aws.archive import Erased, Gone, record_key
@@ -26,12 +26,13 @@ _REPEATS_OPENED = 20
 
 
 class Arrival(NamedTuple):
-    kind: str  # Accepted, imported, ignored, or a repeat whose body differs. Any other leaves only an audit line.
+    kind: str  # Accepted, imported, ignored or repeat. A repeat is stored only if its body differs.
     metadata: EventMetadata
     payload: bytes | None = None  # None if it was erased.
     envelope: Envelope | None = None  # None too if its batch could not be kept without an erased event.
     differs: bool = False  # Whether it brings content that this id has not had before.
     version: Version | None = None  # For a repeat in which the event itself has changed.
+    kept: Mapping[str, Any] = {}  # What an erasure left of its payload.
 
     @property
     def id(self) -> str:
@@ -46,7 +47,7 @@ class EventDetail(NamedTuple):
     superseded_by: EventSummary | None
     held_because: str | None
     row_changes: list[Change]  # From the imported row that it matches.
-    kept: dict[str, Any]  # What an erasure left of its payload.
+    kept: Mapping[str, Any]
     deliveries: list[DeliveryState]
 
 
@@ -56,16 +57,14 @@ def event_detail(deployment: Deployment, event_id: str, source: str | None = Non
     repeats = [copy for copy in others if copy.is_duplicate]
     changed = versions(deployment, event_id, own.metadata.source) if repeats else []
     by_arrival = {version.record.metadata.arrival: version for version in changed}
-
     first = _open(stack, own)
 
     def compared(copy: Copy) -> Arrival:
-        arrival, version = _open(stack, copy), by_arrival.get(copy.metadata.arrival)
+        arrival = _open(stack, copy)
+        if not copy.is_duplicate or copy.metadata.ignored:
+            return arrival._replace(differs=arrival.payload != first.payload)
         # A repeat may differ only in fields that its sender changes on a retry, or in the rest of its batch.
-        is_comparable = copy.is_duplicate and not copy.metadata.ignored
-        return arrival._replace(
-            differs=bool(version) if is_comparable else arrival.payload != first.payload, version=version
-        )
+        return arrival._replace(differs=arrival.id in by_arrival, version=by_arrival.get(arrival.id))
 
     wanted = [*(copy for copy in others if not copy.is_duplicate), *repeats[-_REPEATS_OPENED:]]
     arrivals = [first, *in_parallel(compared, wanted)]
@@ -78,7 +77,7 @@ def event_detail(deployment: Deployment, event_id: str, source: str | None = Non
         overtaker and EventSummary.of(overtaker),
         hold_reason(own.metadata) if own.event and own.event.state is State.HELD else None,
         changes_from_row(deployment, own.event) if own.event else [],
-        _kept(stack, own.metadata) if first.payload is None else {},
+        first.kept,
         delivery_states(deployment, [own.event or StoredEvent(own.metadata, State.QUEUED, "")])[own.metadata.key],
     )
 
@@ -92,7 +91,7 @@ def get_arrival(stack: Stack, event_id: str, source: str | None, arrival_id: str
 
 
 def _copies(stack: Stack, event_id: str, source: str | None) -> list[Copy]:
-    """First the event's own, and then the others, oldest first. A source whose event has expired gives way."""
+    """First the event's own, and then the others, oldest first. A source whose event has expired counts last."""
     copies = copies_of(stack, event_id, source)
     sources = {one.metadata.source for one in copies if one.event} or {one.metadata.source for one in copies}
     if not sources:
@@ -106,22 +105,16 @@ def _copies(stack: Stack, event_id: str, source: str | None) -> list[Copy]:
 
 def _open(stack: Stack, copy: Copy) -> Arrival:
     metadata = copy.metadata
-    kind = "ignored" if metadata.ignored else "imported" if metadata.origin == Origin.IMPORT else "accepted"
-    arrival = Arrival("repeat" if copy.is_duplicate else kind, metadata)
-    with suppress(Gone):
+    kind = "imported" if metadata.origin == Origin.IMPORT else "accepted"
+    if copy.is_duplicate or metadata.ignored:
+        kind = "repeat" if copy.is_duplicate else "ignored"
+    arrival = Arrival(kind, metadata)
+    try:
         content = copy.content or stack.archive.record(record_key(metadata)).content
         arrival = arrival._replace(payload=stack.archive.payload(metadata, content))
-        arrival = arrival._replace(envelope=stack.archive.envelope(metadata, content))
-    return arrival
-
-
-def _kept(stack: Stack, metadata: EventMetadata) -> dict[str, Any]:
-    with suppress(Gone):
-        try:
-            stack.archive.read(record_key(metadata))
-        except Erased as erased:
-            return erased.kept
-    return {}
+        return arrival._replace(envelope=stack.archive.envelope(metadata, content))
+    except Gone as error:
+        return arrival._replace(kept=error.kept) if isinstance(error, Erased) else arrival
 
 
 class SearchResults(NamedTuple):
@@ -131,7 +124,7 @@ class SearchResults(NamedTuple):
 
 
 def look_up(deployment: Deployment, name: str) -> SearchResults:
-    """Find everything that goes by one name. No kind of match hides another."""
+    """Every event, resource and dead letter that has this id."""
     stack = deployment.stack
     events = [copy.summary for copy in copies_of(stack, name, None) if not copy.is_duplicate]
     named = stack.dead_letters.read(one for one in stack.dead_letters.listing() if one.id == name)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jiter
 
@@ -44,13 +44,13 @@ _CHUNK_EVENTS = 100
 _DUPLICATE_FIELDS = ("source", "event_id", "received_at", "body_sha256", "verified_by", "origin")
 # The states whose rows are left out of a sum, by the step that leads to each.
 _UNCOUNTED = {Action.MATCHED: State.DUPLICATE, Action.HELD: State.HELD, Action.RETRACTED: State.RETRACTED}
+_HAS_A_ROW = "has a row"
 # What an export must remember is kept on disk, so that its memory does not grow.
 _SCHEMA = """
-    CREATE TABLE listed (record PRIMARY KEY, facts);
+    CREATE TABLE records (key PRIMARY KEY, note);  -- A digest of what the inbox says of it, or that it has a row.
     CREATE TABLE amendments (source, first_id, version, received_at, event_id);
     CREATE INDEX by_first_id ON amendments (source, first_id);
-    CREATE TABLE exported (record PRIMARY KEY);
-    CREATE TABLE ids (source, event_id, PRIMARY KEY (source, event_id) ON CONFLICT IGNORE);
+    CREATE TABLE exported_ids (source, event_id, PRIMARY KEY (source, event_id) ON CONFLICT IGNORE);
     CREATE TABLE requests (key PRIMARY KEY ON CONFLICT IGNORE, is_one_event);
 """
 
@@ -66,49 +66,36 @@ def export_events(
 ) -> Report:
     """`fields` are paths into the payload, and each gets a column. The folder is written whatever is found."""
     folder = ExportFolder(path, form)
-    with closing(sqlite3.connect("")) as notes:
-        notes.executescript(_SCHEMA)
-        report = _Export(deployment, selection, folder, fields, notes).run(progress)
+    export = _Export(deployment, selection, folder, fields)
+    with closing(export.notes):
+        report = export.run(progress)
     folder.finish(auditors_page(deployment, selection, report, folder.table_name))
     return report
 
 
-class _Entry(NamedTuple):
-    checked: Checked
-    row: Row
-
-
 class _Export:
-    """Only the calling thread uses `notes`."""
-
-    def __init__(
-        self,
-        deployment: Deployment,
-        selection: Selection,
-        folder: ExportFolder,
-        fields: Sequence[str],
-        notes: sqlite3.Connection,
-    ) -> None:
+    def __init__(self, deployment: Deployment, selection: Selection, folder: ExportFolder, fields: Sequence[str]):
         self._stack, self._sources, self._zone = deployment.stack, deployment.described, deployment.zone
         self._is_everything = selection._replace(source=None) == Selection()
         self._selection = selection._replace(more_sources=tuple(self._sources))  # The archive may have lost one.
         self._columns = {f"payload.{field}": field for field in fields}
-        self._folder, self._notes, self._checker = folder, notes, Checker(self._stack)
-        self._report = Report()
+        self._folder, self._checker, self._report = folder, Checker(self._stack), Report()
+        self.notes = sqlite3.connect("")  # Only the calling thread may use it.
+        self.notes.executescript(_SCHEMA)
 
     def run(self, progress: ShowProgress) -> Report:
         everything = Selection(source=self._selection.source, states=tuple(State), more_sources=tuple(self._sources))
         for event in progress(find(self._stack, everything), "events listed"):
             self._note_listed(event)
         with self._folder.table(list(self._columns)) as write:
-            for entry in progress(in_parallel(lambda one: self._entry(*one), self._selected()), "events exported"):
-                self._add(entry, write)
+            for row, checked in progress(in_parallel(lambda one: self._row(*one), self._selected()), "events exported"):
+                write(self._counted(row, checked))
             for other in progress(in_parallel(self._examine, self._other_records()), "other records read"):
                 if isinstance(other, Discrepancy):
                     self._report.discrepancies.append(other)
                 elif other:
-                    self._add(other, write)
-        requests = self._notes.execute("SELECT key, is_one_event FROM requests")
+                    write(self._counted(*other))
+        requests = self.notes.execute("SELECT key, is_one_event FROM requests")
         for envelope, is_one_event in progress(filter(None, in_parallel(self._read_request, requests)), "requests"):
             kept = envelope if is_one_event else self._without_others(envelope, self._is_exported)
             self._report.cut_requests += kept is not envelope
@@ -118,12 +105,12 @@ class _Export:
     def _note_listed(self, event: StoredEvent) -> None:
         metadata = event.metadata
         facts = _facts(metadata) if event.state in self._selection.states else ""
-        self._notes.execute("INSERT OR REPLACE INTO listed VALUES (?, ?)", (record_key(metadata), facts))
-        if metadata.amends and event.state is State.ERASED:  # Only its history says what it was.
+        self.notes.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", (record_key(metadata), facts))
+        if metadata.amends and event.state is State.ERASED:  # Only its history says whether it counted.
             event = self._stack.inbox.get(event.key) or event
         if metadata.amends and not _why_uncounted(event):
             amendment = metadata.source, metadata.amends, metadata.version, metadata.received_at, metadata.event_id
-            self._notes.execute("INSERT INTO amendments VALUES (?, ?, ?, ?, ?)", amendment)
+            self.notes.execute("INSERT INTO amendments VALUES (?, ?, ?, ?, ?)", amendment)
 
     def _selected(self) -> Iterator[tuple[EventMetadata, StoredEvent | None, Match | None]]:
         for chunk in in_chunks(find_matches(self._stack, self._selection), _CHUNK_EVENTS):
@@ -136,11 +123,12 @@ class _Export:
         for key, same_key in groupby(self._stack.archive.record_versions(source), lambda one: RecordKey(one.key)):
             versions = list(same_key)
             is_too_old = since and all(one.stored_at < since - CLOCK_SKEW for one in versions)
-            if not (key.is_duplicate or is_too_old or self._one("SELECT 1 FROM exported WHERE record = ?", key)):
-                yield versions, self._one("SELECT facts FROM listed WHERE record = ?", key)
+            note = self._one("SELECT note FROM records WHERE key = ?", key)
+            if not (key.is_duplicate or is_too_old or note == _HAS_A_ROW):
+                yield versions, note
 
-    def _examine(self, listed: tuple[list[ObjectVersion], str | None]) -> _Entry | Discrepancy | None:
-        """Decide whether the inbox was right to leave a record out."""
+    def _examine(self, listed: tuple[list[ObjectVersion], str | None]) -> tuple[Row, Checked] | Discrepancy | None:
+        """None if the inbox was right to leave a record out. Otherwise its row or, failing that, what is wrong."""
         (versions, facts), stack, selection = listed, self._stack, self._selection
         key, faults = RecordKey(versions[0].key), list(self._checker.version_faults(versions))
         try:
@@ -166,10 +154,10 @@ class _Export:
         match = sought and sought.in_event(stack.archive, event or StoredEvent(metadata, State.QUEUED, ""))
         if sought and not match:  # The text may have been there before it was changed.
             return Discrepancy(key.source, metadata.event_id, "; ".join(faults)) if faults else None
-        return self._entry(event.metadata if event else metadata, event, match)
+        return self._row(event.metadata if event else metadata, event, match)
 
-    def _entry(self, metadata: EventMetadata, event: StoredEvent | None, match: Match | None) -> _Entry:
-        """Check an event, and write the files that are its alone."""
+    def _row(self, metadata: EventMetadata, event: StoredEvent | None, match: Match | None) -> tuple[Row, Checked]:
+        """Check an event, and write those of its files that no other event shares."""
         checked, summary = self._checker.check(metadata, event), EventSummary.of_archived(metadata)
         payload, document = checked.payload and on_one_line(checked.payload), None
         try:
@@ -190,7 +178,7 @@ class _Export:
             "check": str(checked.result),
             "match": match and str(match),
         }
-        return _Entry(checked, row)
+        return row, checked
 
     def _envelope(self, metadata: EventMetadata, content: Content) -> str | None:
         """The name of its request's file. One that several events may share is written last, by `run`."""
@@ -212,10 +200,9 @@ class _Export:
         self._folder.write(name, with_payload(fields, on_one_line(self._stack.archive.payload(metadata, content))))
         return name
 
-    def _add(self, entry: _Entry, write: Callable[[Row], object]) -> None:
-        (checked, row), report, metadata = entry, self._report, entry.checked.metadata
-        counts = self._counts(checked)
-        write({**row, "counts": counts})
+    def _counted(self, row: Row, checked: Checked) -> Row:
+        """Add an event to the report and the notes, and complete its row."""
+        report, metadata, counts = self._report, checked.metadata, self._counts(checked)
         report.results[checked.result] += 1
         report.counts[counts] += 1
         if counts == "yes":
@@ -223,13 +210,14 @@ class _Export:
         if checked.faults:
             faults = "; ".join(dict.fromkeys(checked.faults))
             report.discrepancies.append(Discrepancy(metadata.source, metadata.event_id, faults))
-        self._notes.execute("INSERT OR IGNORE INTO exported VALUES (?)", (record_key(metadata),))
+        self.notes.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", (record_key(metadata), _HAS_A_ROW))
         for event_id in (metadata.event_id, content_id(metadata)):
-            self._notes.execute("INSERT INTO ids VALUES (?, ?)", (metadata.source, event_id))
+            self.notes.execute("INSERT INTO exported_ids VALUES (?, ?)", (metadata.source, event_id))
         for one, content in [(metadata, checked.content), *(record[1:] for record in checked.duplicates)]:
             if content and content.envelope is None:
                 is_one_event = content.payload is None and one.payload_key is None
-                self._notes.execute("INSERT INTO requests VALUES (?, ?)", (request_key(one), is_one_event))
+                self.notes.execute("INSERT INTO requests VALUES (?, ?)", (request_key(one), is_one_event))
+        return {**row, "counts": counts}
 
     def _counts(self, checked: Checked) -> str:
         """Whether its row belongs in a sum. Of an event and its amendments, only the newest does."""
@@ -241,9 +229,11 @@ class _Export:
             metadata.source,
             metadata.amends or metadata.event_id,
         )
-        reason = _why_uncounted(event) or (newest not in (None, metadata.event_id) and "amended")
-        reason = reason or (event.state is State.ERASED and checked.payload is None and "erased")
-        return f"no: {reason}" if reason else "yes"
+        if reason := _why_uncounted(event):
+            return f"no: {reason}"
+        if newest not in (None, metadata.event_id):
+            return "no: amended"
+        return "no: erased" if event.state is State.ERASED and checked.payload is None else "yes"
 
     def _read_request(self, noted: tuple[str, bool]) -> tuple[Envelope, bool] | None:
         with suppress(Gone):
@@ -264,10 +254,10 @@ class _Export:
         return envelope._replace(request=request, removed=(*envelope.removed, _CUT))
 
     def _is_exported(self, source: str, event_id: str | None) -> bool:
-        return bool(self._one("SELECT 1 FROM ids WHERE source = ? AND event_id = ?", source, event_id))
+        return bool(self._one("SELECT 1 FROM exported_ids WHERE source = ? AND event_id = ?", source, event_id))
 
     def _one(self, query: str, *values: str | None) -> Any:
-        return next(self._notes.execute(query, values), [None])[0]
+        return next(self.notes.execute(query, values), [None])[0]
 
 
 def _why_uncounted(event: StoredEvent) -> str | None:

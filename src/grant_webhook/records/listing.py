@@ -8,7 +8,7 @@ from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from grant_webhook.aws.archive import Gone, Record, RecordKey
+from grant_webhook.aws.archive import Gone, RecordKey
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import Content, EventKey, EventMetadata, StoredEvent, digest, resource_group
@@ -49,16 +49,12 @@ class EventSummary(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """One arrival under an id. It has a `record` in place of an `event` if it is a duplicate, or has expired."""
+    """One arrival under an id."""
 
     metadata: EventMetadata
     content: Content | None
-    event: StoredEvent | None = None
-    record: Record | None = None
-
-    @property
-    def is_duplicate(self) -> bool:
-        return bool(self.record and self.record.is_duplicate)
+    event: StoredEvent | None = None  # None for a duplicate, and once the event has expired.
+    is_duplicate: bool = False
 
     @property
     def summary(self) -> EventSummary:
@@ -72,10 +68,7 @@ def find(stack: Stack, selection: Selection, **order: Any) -> Iterator[StoredEve
 def find_matches(
     stack: Stack, selection: Selection, *, newest_first: bool = False, limit: int | None = None, after: str = ""
 ) -> Iterator[tuple[StoredEvent, Match | None]]:
-    """List events in order of arrival, from just past the place `after`. One resource's are in its own order.
-
-    Where a text is sought, each event comes with its match.
-    """
+    """Each event, with its match if a text is sought. They come by arrival, or by version if of one resource."""
     found: Iterable[StoredEvent]
     if selection.event_ids:
         found = (event for event_id in selection.event_ids for event in stack.inbox.with_id(event_id))
@@ -86,7 +79,7 @@ def find_matches(
         # One more than the limit shows whether the next event arrived at the same time.
         page_items = _PAGE_ITEMS if selection.is_filtered or not limit else min(limit + 1, _PAGE_ITEMS)
         found = _by_arrival(stack, selection, newest_first, page_items)
-        if after:
+        if after:  # The `_place` at which the page before this one ended.
             found = (one for one in found if (_place(one) < after if newest_first else _place(one) > after))
     found = filter(selection.admits, found)
     if sought := selection.sought:
@@ -99,15 +92,15 @@ def copies_of(stack: Stack, event_id: str, source: str | None) -> list[Copy]:
     """Every arrival that is stored under an id, oldest first. The inbox and the archive can each lack one."""
     events = stack.inbox.with_id(event_id, source)
     records = (record for name in _sources_meant(stack, source) for record in stack.archive.records(name, event_id))
-    copies = {one.metadata.arrival: Copy(one.metadata, one.content, record=one) for one in records}
+    copies = {one.metadata.arrival: Copy(one.metadata, one.content, None, one.is_duplicate) for one in records}
     copies |= {one.metadata.arrival: Copy(one.metadata, one.content, event=one) for one in events}
     return sorted(copies.values(), key=lambda copy: copy.metadata.arrived_at)
 
 
 def expired(stack: Stack, selection: Selection) -> Iterator[EventMetadata]:
-    """The events of a selection that have left the inbox, and are only in the archive."""
+    """The events of a selection that are now only in the archive. They have no state, so any will do."""
     oldest_kept = stack.now() - timedelta(seconds=stack.settings.id_lifetime_seconds)
-    # A resource's events cannot be listed in the archive, so they are sought only where ids are short-lived.
+    # The archive has no index by resource, so it is read for one only if DedupeTtlSeconds makes ids expire early.
     if (selection.since or EPOCH) > oldest_kept or (selection.resource and not stack.settings.dedupe_ttl_seconds):
         return
     stored = (one for source in _sources_meant(stack, selection.source) for one in stack.archive.record_objects(source))
@@ -118,8 +111,8 @@ def expired(stack: Stack, selection: Selection) -> Iterator[EventMetadata]:
             return stack.archive.record(key).metadata
         return None
 
-    old = (one for one in in_parallel(read, keys) if one and selection.admits(StoredEvent(one, State.QUEUED, "")))
-    for chunk in in_chunks((one for one in old if not one.ignored), _PAGE_ITEMS):
+    old = (one for one in in_parallel(read, keys) if one and selection.describes(one) and not one.ignored)
+    for chunk in in_chunks(old, _PAGE_ITEMS):
         kept = stack.inbox.get_many(one.key for one in chunk)
         yield from (one for one in chunk if one.key not in kept)
 

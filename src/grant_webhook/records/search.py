@@ -40,7 +40,8 @@ class Match(NamedTuple):
     where: str | None = None  # If it is not in the event itself.
 
     def __str__(self) -> str:
-        return f"{f'in {self.where}: ' if self.where else ''}{self.before}{self.found}{self.after}"
+        quote = self.before + self.found + self.after
+        return f"in {self.where}: {quote}" if self.where else quote
 
 
 class Sought(NamedTuple):
@@ -57,7 +58,8 @@ class Sought(NamedTuple):
             raise WrongCall("--person needs a name or an address.")
         if containing is not None and not containing.strip():
             raise WrongCall("--containing needs some text.")
-        return cls(person, is_person=True) if person else cls(containing) if containing else None
+        text = person or containing
+        return cls(text, is_person=bool(person)) if text else None
 
     def in_body(self, body: bytes) -> Match | None:
         """Letter case, and JSON, form and XML escapes, make no difference."""
@@ -114,7 +116,8 @@ def _full_names(body: bytes) -> Iterator[str]:
             if isinstance(value, str) and (field := _NAME_FIELD.fullmatch(".".join(path).lower())):
                 (firsts if field[2] else lasts)[re.sub(r"[_ -]", "", field[1] + field[3])].append(value)
     for person, names in firsts.items():
-        yield from (" ".join(pair[::step]) for pair in product(names, lasts[person]) for step in (1, -1))
+        for first, last in product(names, lasts[person]):
+            yield from (f"{first} {last}", f"{last} {first}")
 
 
 def _search(pattern: str, text: str, fold: Callable[[str], str]) -> Match | None:

@@ -34,7 +34,7 @@ class Selection(NamedTuple):
         """From what an operator typed, under the fields' names. Dates are text, and mean days in `zone`."""
         for start, end in (("since", "until"), ("occurred_since", "occurred_until")):
             given[start], given[end] = _span(given.get(start), given.get(end), zone)
-        Sought.of(given.get("containing"), given.get("person"))
+        Sought.of(given.get("containing"), given.get("person"))  # It refuses what cannot be sought.
         given["states"] = tuple(dict.fromkeys(given.get("states") or LISTED))
         return cls(**given)
 
@@ -108,13 +108,13 @@ def typed_time(text: str | None, zone: tzinfo = UTC, *, end_of_day: bool = False
     if text.endswith(tuple("smhd")):
         return now() - duration(text)
     try:
-        days = timedelta(days=end_of_day and len(text) <= len("2027-01-03"))
+        days = timedelta(days=1 if end_of_day and len(text) <= len("2027-01-03") else 0)
         return (from_iso(text, zone).astimezone(zone) + days).astimezone(UTC)
     except (ValueError, OverflowError):
         raise WrongCall(f"{text!r} is not a date such as 2027-01-03, an ISO 8601 time, or an age such as 7d.") from None
 
 
-def _span(since: str | None, until: str | None, zone: tzinfo = UTC) -> tuple[datetime | None, datetime | None]:
+def _span(since: str | None, until: str | None, zone: tzinfo) -> tuple[datetime | None, datetime | None]:
     start, end = typed_time(since, zone), typed_time(until, zone, end_of_day=True)
     if start and end and start >= end:
         raise WrongCall("The span ends before it starts.")

@@ -43,7 +43,7 @@ class Timeline(NamedTuple):
 
     @property
     def blockers(self) -> list[EventSummary]:
-        """The events that others are held back by, which a release could retract."""
+        """The events that made others late, which a release could retract."""
         ahead = dict.fromkeys(entry.superseded_by for entry in self.entries)
         return [event for event in ahead if event and event.state != State.RETRACTED]
 
@@ -52,7 +52,7 @@ def timeline(deployment: Deployment, source: str, resource_id: str) -> Timeline:
     events = list(find(deployment.stack, Selection(source=source, resource=resource_id)))
     before = defaultdict[int, list[TimelineEntry]](list)  # What stands before the event at each index.
 
-    # A rejected delivery's sequence may be forged. Like a dismissal, it follows what had arrived by then.
+    # A rejected delivery's sequence may be forged, so it is placed by its time, as a dismissal is.
     letters = (letter for letter, naming in letters_claiming(deployment, resource_id, source) if naming != "event")
     dated = [(letter.received_at, TimelineEntry(rejected=DeadLetterSummary.of(letter))) for letter in letters]
     dated += ((one.at, TimelineEntry(dismissed=one)) for one in dismissed(deployment.stack, resource_id, source))
@@ -86,7 +86,7 @@ def overtaker_of(stack: Stack, event: StoredEvent) -> StoredEvent | None:
 
 
 def _overtakers(by_version: list[StoredEvent]) -> dict[EventKey, StoredEvent]:
-    """For each event that was held back: the next, or one in the same position, that went in its turn."""
+    """For each late event, the nearest one at or above its position that was sent in order."""
     found, ahead = {}, None
     for _, level in groupby(reversed(by_version), lambda event: event.metadata.position):
         for event in sorted(level, key=lambda event: event.was_late):
@@ -112,7 +112,7 @@ def _restarts(stack: Stack, events: list[StoredEvent]) -> Iterator[int]:
 
 
 def _gaps(events: list[StoredEvent]) -> Iterator[tuple[int, Gap]]:
-    """Each run of numbers that one sequence skips, with the index of the event after it. A mistake has no number."""
+    """Each run of numbers that one sequence skips, with the index of the event after it. A mistake's is left out."""
     indexes: dict[int, int] = {}
     for index, event in enumerate(events):
         own = event.metadata

@@ -26,6 +26,7 @@ from grant_webhook.words import plural
 _OF_FAILED_EVENTS = DeadLetterSelection(reason=Action.ERR_PUBLISH_FAILED)
 # Each of these is sent only if it is named, by its id or its state.
 _UNSENT = (State.SUPERSEDED, State.HELD, State.DUPLICATE, State.FAILED)
+_FLAGS = {Mode.REPLAY: "flagged as a replay", Mode.RELEASE: "flagged late if a later event has gone"}
 
 
 def plan_replay(
@@ -56,23 +57,23 @@ def plan_replay(
         return plan_resend(deployment, destination, events, left_out)
     if to:
         events = [event for event in events if QUEUE in recipients(deployment.catalog, event.metadata)]
-    steps = [Step.about(event.metadata, Effect.SENT, _how(event)) for event in events]
+    sendings = [(one, Mode.REPLAY if one.was_sent and one.state not in _UNSENT else Mode.RELEASE) for one in events]
+    steps = [
+        Step.about(one.metadata, Effect.SENT, None if one.state is State.FAILED else _FLAGS[mode])
+        for one, mode in sendings
+    ]
     where = " to the queue alone" if to else ""
     summary = f"Send {plural(len(events), 'event')}{where}, in order.{leaving_out(left_out)}"
 
     def run() -> Iterator[Step]:
-        # The event's own state is what lists a failure, so its dead letter can go first.
+        # A failed event is listed by its state, so a crash after its dead letter is removed hides nothing.
         failed = {(one.metadata.source, one.metadata.event_id) for one in events if one.state is State.FAILED}
         for _, letter in find_letters(deployment.stack, _OF_FAILED_EVENTS) if failed else ():
             if (letter.source, letter.event_id) in failed:
                 remove_letter(deployment, letter, Action.LETTER_REPLAYED)
-        yield from requeue(deployment, map(_sent_again, events), to)
+        yield from requeue(deployment, sendings, to)
 
     return Plan("events replay", summary, steps, run)
-
-
-def _sent_again(event: StoredEvent) -> tuple[StoredEvent, Mode]:
-    return event, Mode.REPLAY if event.was_sent and event.state not in _UNSENT else Mode.RELEASE
 
 
 def _selected(
@@ -82,8 +83,8 @@ def _selected(
 
     An event that a destination has `missed` can be sent from that record, once its own item has expired.
     """
-    sendable, is_by_id = (*SENT, State.RETRACTED, *(_UNSENT if can_be_unsent else ())), bool(selection.event_ids)
-    is_by_state = selection.states != LISTED
+    sendable = (*SENT, State.RETRACTED, *(_UNSENT if can_be_unsent else ()))
+    is_by_id, is_by_state = bool(selection.event_ids), selection.states != LISTED
     if is_by_state and not set(selection.states) <= set(sendable):
         taker, more = ("Replay", " It takes ignored ones alone.") if can_be_unsent else ("--to", "")
         raise WrongCall(f"{taker} takes events that are {', '.join(sendable)}.{more}")
@@ -92,9 +93,8 @@ def _selected(
     listed = find(stack, selection._replace(states=(*states, State.PENDING)))
     whole = {owed.delivery.event.key: owed.delivery.event for owed in missed if selection.admits(owed.delivery.event)}
     whole |= stack.inbox.get_many(chain((one.key for one in listed), whole))
-    found = [event for event in whole.values() if event.state in (*states, State.PENDING)]
     dismissals, events, left_out = Dismissals(stack), [], Counter[str]()
-    for event in (event for event in found if event.state is not State.PENDING and not event.metadata.ignored):
+    for event in (one for one in whole.values() if one.state in states and not one.metadata.ignored):
         is_retracted = event.state is State.RETRACTED
         if event.state is State.ERASED or event.is_a_mistake:
             left_out[event.state] += 1
@@ -107,7 +107,7 @@ def _selected(
             left_out["dismissed"] += 1
         else:
             events.append(event)
-    coming = {event.key.event_id for event in found if event.state is State.PENDING}
+    coming = {event.key.event_id for event in whole.values() if event.state is State.PENDING}
     if missing := set(selection.event_ids) - coming - {event.key.event_id for event in events}:
         raise Failure(
             f"No event {min(missing)} can be sent{'' if can_be_unsent else ' again'}: see `events show`."
@@ -136,8 +136,8 @@ def requeue(
     def requeue_each(group: list[tuple[StoredEvent, Mode]]) -> Iterator[Step]:
         for event, mode in group:
             pending = event._replace(state=State.PENDING)
-            if event.state is not State.FAILED:  # That keeps its receipt, since it may have been given its turn.
-                # With a new one, SQS does not drop the message as a repeat.
+            # A new receipt stops SQS dropping it as a repeat. A failed event needs its old one, to keep its version.
+            if event.state is not State.FAILED:
                 pending = pending._replace(mode=mode, receipt=stack.new_id(), only_to=only_to)
             yield change(deployment, event, pending, Effect.SENT)
 
@@ -152,9 +152,3 @@ def change(deployment: Deployment, old: StoredEvent, new: StoredEvent, effect: E
     except LostRace:
         return Step.about(old.metadata, Effect.CHANGED)
     return Step.about(old.metadata, effect)
-
-
-def _how(event: StoredEvent) -> str | None:
-    if event.state is State.FAILED:
-        return None
-    return "flagged as a replay" if _sent_again(event)[1] is Mode.REPLAY else "flagged late if a later event has gone"

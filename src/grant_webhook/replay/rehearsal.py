@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from datetime import datetime
 from functools import cache
-from itertools import islice
 
 from grant_webhook.aws.archive import Archive
 from grant_webhook.aws.bucket import Bucket
@@ -47,12 +46,9 @@ class Rehearsal:
     def admit(self, source: Source, passed: Passed, origin: Origin) -> list[StoredEvent | None]:
         """For each event of the delivery, what would be stored. None stands for a duplicate."""
         keys = (EventKey.of(source.name, event.event_id, ignored=event.ignored) for event in passed.events)
-        self._inbox.look_up(keys)
-        before = len(self._inbox.added)
+        self._inbox.begin_delivery(keys)
         Admission(self._stack, source, passed, origin, record=lambda *_, **__: None).run_or_raise()
-        added = islice(reversed(self._inbox.added.values()), len(self._inbox.added) - before)
-        new = {event.metadata.batch_index: event for event in added}
-        return [new.get(index) for index in range(len(passed.events))]
+        return [self._inbox.just_added.get(index) for index in range(len(passed.events))]
 
     def steps(self, source: Source, passed: Passed, origin: Origin) -> list[Step]:
         """A step for each event of the delivery, in the delivery's order."""
@@ -107,11 +103,13 @@ def unsent_step(source: str, event: Event) -> Step:
 class _Inbox(Inbox):
     def __init__(self, table: Table, now: Callable[[], datetime]) -> None:
         super().__init__(table, now)
-        self.added: dict[EventKey, StoredEvent] = {}
+        self._added: dict[EventKey, StoredEvent] = {}
         self._stored: dict[EventKey, StoredEvent | None] = {}
+        self.just_added: dict[int, StoredEvent] = {}  # By index in the present delivery.
 
-    def look_up(self, keys: Iterable[EventKey]) -> None:
-        self._stored = dict.fromkeys(keys)
+    def begin_delivery(self, keys: Iterable[EventKey]) -> None:
+        """Read its events together, so that `add` need not read each."""
+        self._stored, self.just_added = dict.fromkeys(keys), {}
         self._stored |= self.get_many(self._stored)
 
     def add(self, metadata: EventMetadata, envelope: bytes, payload: bytes | None) -> StoredEvent | None:
@@ -119,8 +117,10 @@ class _Inbox(Inbox):
         if holder := self._stored[key] if key in self._stored else self.get_many([key]).get(key):
             return holder
         event = StoredEvent(metadata, State.PENDING, metadata.arrival)
-        holder = self.added.setdefault(key, event)
-        return None if holder is event else holder
+        if (holder := self._added.setdefault(key, event)) is not event:
+            return holder
+        self.just_added[metadata.batch_index] = event
+        return None
 
     def note_copy(self, key: EventKey, copy: LastCopy) -> None:
         pass

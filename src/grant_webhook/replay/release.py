@@ -1,7 +1,7 @@
 """Frees a resource whose watermark is too high: after a mistaken event, or when its sequence has restarted.
 
 Either begins a new era, and sends what the application needs with versions of that era, which outrank all before them.
-Each step can be told from what it left, so a second run finishes what a first one began.
+A second run sees from the stores which steps are done, and finishes the rest.
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,7 +58,7 @@ class _Release:
 
     @property
     def has_late_events(self) -> bool:
-        return any(event.was_late for event in self._events) or bool(self._stranded())
+        return any(event.was_late for event in self._events) or bool(self._left_unsent())
 
     def has_sent(self, name: str) -> bool:
         return bool(self._named(name) or order.positions_named(self._watermark, name))
@@ -74,13 +74,13 @@ class _Release:
         sound = self._without_amended(sound)
         freed = [one for one in sound if one.was_late and order.turn_of(one.metadata, after) is not Turn.LATE]
         candidates = (one for one in sound if (one.was_sent and not one.metadata.left_behind) or one in freed)
-        newest = {event.metadata.event_type: event for event in sorted(candidates, key=self._place)}
+        newest = {event.metadata.event_type: event for event in sorted(candidates, key=self._version)}
         # An erased event cannot be sent again, but the older ones of its type must still count as overtaken.
         for metadata in (one.metadata for one in newest.values() if one.state is State.ERASED):
             after = order.with_newest(after, metadata._replace(version=order.version_now(metadata, after)))
         outranked = (one for one in newest.values() if order.era_number(one.metadata.version) < began)
         again = [one for one in outranked if one.state in SENT and one not in freed]
-        sendings = [(one, Mode.CORRECTION) for one in sorted(again, key=self._place)] + self._in_their_turns(freed)
+        sendings = [(one, Mode.CORRECTION) for one in sorted(again, key=self._version)] + self._sendings(freed)
 
         def by_hand(metadata: EventMetadata) -> str:
             replacement = newest.get(metadata.event_type)
@@ -118,8 +118,8 @@ class _Release:
     def restart(self) -> Plan:
         """Start the order afresh, and send the events that came after the sequence restarted."""
         self._refuse_while_pending()
-        if stranded := self._stranded():
-            return self._plan("Finish the restart, and send", self._watermark, [], self._in_their_turns(stranded))
+        if unsent := self._left_unsent():
+            return self._plan("Finish the restart, and send", self._watermark, [], self._sendings(unsent))
         if not (new := self._new_sequence()):
             return Plan("events release", "No late event is newer than those that were sent in their turn.")
         counted = (one for one in self._events if one.was_sent or one.was_late or one.metadata.left_behind)
@@ -129,7 +129,7 @@ class _Release:
         restart = Restart(sortable(began_at), min(map(number, new)), ended_at, sortable(self._stack.now()))
         # An application that goes by sequence would take a replay of the old, higher numbers for news.
         retractions = [(one, None) for one in sorted(old, key=age) if one.state in (*SENT, State.SUPERSEDED)]
-        sendings = self._in_their_turns(self._without_amended(new))
+        sendings = self._sendings(self._without_amended(new))
         after = order.restarted(self._watermark, restart)
         return self._plan("Start the order afresh, and send", after, retractions, sendings)
 
@@ -137,19 +137,19 @@ class _Release:
         """An amendment belongs where the event that it amends does."""
         restart = self._watermark.era.restart
 
-        def is_of_the_current_count(event: StoredEvent) -> bool:
+        def is_since_the_last_restart(event: StoredEvent) -> bool:
             metadata = event.metadata
             if metadata.left_behind:  # By a run of this that broke off, or by an earlier restart.
                 return order.era_number(metadata.version) >= self._restart_era
             is_sound = (event.was_sent or event.was_late) and event.state is not State.RETRACTED
             return is_sound and not restart.leaves_behind(metadata)
 
-        count = [event for event in self._events if is_of_the_current_count(event)]
+        count = [event for event in self._events if is_since_the_last_restart(event)]
         new = new_sequence((event for event in count if not event.metadata.amends), restart.released_at)
         ids = {event.metadata.event_id for event in new}
         return new + [event for event in count if event.metadata.amends in ids]
 
-    def _stranded(self) -> list[StoredEvent]:
+    def _left_unsent(self) -> list[StoredEvent]:
         """The events of a restarted sequence that a run which broke off did not send."""
         if not self._watermark.era.restart.released_at:
             return []
@@ -158,13 +158,13 @@ class _Release:
         latest = self._without_amended(sound)
         return [one for one in latest if order.era_number(one.metadata.version) < began <= era_of(one.metadata).number]
 
-    def _in_their_turns(self, events: list[StoredEvent]) -> _Sendings:
-        """Each goes as news, unless a higher one has gone before it.
+    def _sendings(self, events: list[StoredEvent]) -> _Sendings:
+        """Each is sent unflagged, unless a higher one was first sent before it.
 
-        An application that goes by the flags has applied that higher one, and would skip it when it came again.
+        An application that goes by the flags would apply the lower one, and then skip the higher as already seen.
         """
         sendings, first_above = [], END_OF_TIME
-        for event in sorted(events, key=self._place, reverse=True):
+        for event in sorted(events, key=self._version, reverse=True):
             times = (from_iso(step["at"]) for step in event.history if step["outcome"] == audit.Action.QUEUED)
             first_sent = min(times, default=END_OF_TIME)
             is_overtaken = first_above < first_sent
@@ -207,7 +207,7 @@ class _Release:
         return step
 
     def _refuse_while_pending(self, mistake: str | None = None) -> None:
-        """An event that has been given its version, and that we cannot see or cannot change, would be outranked."""
+        """An event that `publish` is sending now has a version of the old era, which the new one would outrank."""
         promised = {receipt for receipt, _ in self._watermark.turns}
         pending = (one for one in self._events if one.state is State.PENDING)
         is_busy = any(
@@ -244,5 +244,5 @@ class _Release:
         in_order = sorted((event for event in events if event.was_sent or event.was_late), key=rank)
         return list({event.metadata.amends or event.metadata.event_id: event for event in in_order}.values())
 
-    def _place(self, event: StoredEvent) -> str:
+    def _version(self, event: StoredEvent) -> str:
         return order.version_in(self._watermark.era, event.metadata)

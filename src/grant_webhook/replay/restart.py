@@ -16,14 +16,14 @@ _LONG_PAUSE = timedelta(minutes=30)  # Longer than a slow event usually takes.
 
 
 class _Flaws(NamedTuple):
-    """How far some numbers are from being one count."""
+    """How far some numbers are from being one unbroken sequence."""
 
     repeats: int = 0
     pieces: int = 0  # Runs of consecutive numbers.
 
 
 def new_sequence(history: Iterable[StoredEvent], released_at: str) -> list[StoredEvent]:
-    """It is empty if no event that was late since the last release is newer than one with as high a number."""
+    """The events after the restart. Empty unless, since `released_at`, a newer event has been late."""
     events = sorted(history, key=age)
     before, after = _flaws_so_far(events), _flaws_so_far(events[::-1])[::-1]
     highest = list(accumulate(map(number, events), max))
@@ -40,7 +40,7 @@ def new_sequence(history: Iterable[StoredEvent], released_at: str) -> list[Store
             after[cut].repeats,
             bool(before[cut].repeats),
             (by_date or by_arrival) < _LONG_PAUSE,
-            cut not in stuck,  # A high number of the new count can overtake the low ones, but seldom does.
+            cut not in stuck,  # A high number of the new sequence can overtake the low ones, but seldom does.
             before[cut].pieces + after[cut].pieces,
             abs(cut - first_stuck),
         )
@@ -58,7 +58,7 @@ def number(event: StoredEvent) -> int:
 
 
 def _last_fall(events: list[StoredEvent]) -> range:
-    """The cuts between the last two dated events whose numbers fall. Within one count they never do."""
+    """The cuts between the last two dated events whose numbers fall. Within one sequence they never do."""
     dated = [(index, event) for index, event in enumerate(events) if event.metadata.is_dated]
     falls = [
         range(first + 1, second + 1)
@@ -69,7 +69,7 @@ def _last_fall(events: list[StoredEvent]) -> range:
 
 
 def _without_stragglers(old: list[StoredEvent], new: list[StoredEvent]) -> list[StoredEvent]:
-    """With no date to go by, numbers that leave a hole in the new count, and none in the old, were only slow."""
+    """Undated events that leave a hole in the new sequence, but fit the old one, are slow arrivals of the old."""
     numbers = set(map(number, new))
     hole = min(one + 1 for one in numbers if one + 1 not in numbers)
     beyond = [event for event in new if number(event) > hole]
@@ -79,7 +79,7 @@ def _without_stragglers(old: list[StoredEvent], new: list[StoredEvent]) -> list[
 
 
 def _flaws_so_far(events: Sequence[StoredEvent]) -> list[_Flaws]:
-    """Of the first none, the first one, the first two, and so on."""
+    """Item `n` is for the first `n` events."""
     seen, flaws = set[int](), [_Flaws()]
     for own in map(number, events):
         repeats, pieces = flaws[-1]
