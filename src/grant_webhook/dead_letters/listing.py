@@ -75,7 +75,7 @@ class ClaimedLetter(NamedTuple):
 
 
 def remove_letter(deployment: Deployment, letter: DeadLetter, action: Action) -> None:
-    """Log it under each id that it claims first, so that `audit` still finds the arrival."""
+    """First log it under each id that it claims, so that `audit` still finds its arrival."""
     known = {"dead_letter": letter.id, "reason": letter.reason, "unverified": not letter.authentic}
     claimed: list[str | None] = [*dict(claims_of(letter, deployment.described.get(letter.source)))]
     for event_id in claimed or [None]:
@@ -99,8 +99,11 @@ def letters_of(deployment: Deployment, selection: Selection) -> Iterator[tuple[D
 
 def how_it_names(letter: DeadLetter, source: Source | None, name: str) -> Naming | None:
     """A body from which no event can be read may still quote the name."""
-    if claims := dict(claims_of(letter, source)):
-        return "event" if name in claims else "resource" if name in claims.values() else None
+    claims = dict(claims_of(letter, source))
+    if name in claims:
+        return "event"
+    if claims:
+        return "resource" if name in claims.values() else None
     is_quoted = re.search(r"\w", name) and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", quotable(letter))
     return "quoted" if is_quoted else None
 

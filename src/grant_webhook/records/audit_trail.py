@@ -59,7 +59,7 @@ class AuditStep(NamedTuple):
 def audit_trail(
     deployment: Deployment, event_id: str, source: str | None = None, since: datetime | None = None
 ) -> list[AuditStep]:
-    """The log is searched for `RETRY_SPAN` after each known step and before now, and for all the time `since`."""
+    """The log is searched for `RETRY_SPAN` after each known step and before now. `since` adds all from then on."""
     stack, now = deployment.stack, deployment.stack.now()
     recorded = [step for copy in copies_of(stack, event_id, source) for step in _from_copy(copy)]
     recorded += _from_dead_letters(deployment, event_id, source)
@@ -83,7 +83,8 @@ def audit_trail(
 
 def _from_copy(copy: Copy) -> Iterator[AuditStep]:
     metadata = copy.metadata
-    outcome = Outcome.IGNORED if metadata.ignored else Outcome.DUPLICATE if copy.is_duplicate else Outcome.ACCEPTED
+    outcome = Outcome.DUPLICATE if copy.is_duplicate else Outcome.ACCEPTED
+    outcome = Outcome.IGNORED if metadata.ignored else outcome
     yield _step(metadata.received_at, metadata._asdict() | {"outcome": outcome})
     for step in copy.event.history if copy.event else ():
         yield _step(step["at"], step | {"source": metadata.source})

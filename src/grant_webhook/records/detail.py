@@ -106,9 +106,8 @@ def _copies(stack: Stack, event_id: str, source: str | None) -> list[Copy]:
 def _open(stack: Stack, copy: Copy) -> Arrival:
     metadata = copy.metadata
     kind = "imported" if metadata.origin == Origin.IMPORT else "accepted"
-    if copy.is_duplicate or metadata.ignored:
-        kind = "repeat" if copy.is_duplicate else "ignored"
-    arrival = Arrival(kind, metadata)
+    kind = "ignored" if metadata.ignored else kind
+    arrival = Arrival("repeat" if copy.is_duplicate else kind, metadata)
     try:
         content = copy.content or stack.archive.record(record_key(metadata)).content
         arrival = arrival._replace(payload=stack.archive.payload(metadata, content))

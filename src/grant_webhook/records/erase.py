@@ -140,7 +140,7 @@ class _Eraser:
             raise Failure(f"All is erased but for {unseen}: run this again in two minutes.")
 
     def _finish_erasures(self) -> Generator[Step, None, list[str]]:
-        """Delete the old versions that an interrupted erasure left. Return the other keys that have old versions."""
+        """Delete the old versions that an interrupted erasure left. Any others are evidence: return their keys."""
         archive, checker, unexplained = self._stack.archive, Checker(self._stack), []
         for key in archive.hidden_keys():
             # A crash can lose the log's line, so the same erasure, run again, does not need it.

@@ -49,9 +49,9 @@ _PAGE_TEXT = """\
 EXPORT OF WEBHOOK EVENTS
 
 Asked for  {asked}
-By         {caller}
+By         {deployment.caller}
 On         {now:%Y-%m-%d at %H:%M} ({zone})
-From       {place}, with grant-webhook {version}
+From       {deployment.place}, with grant-webhook {version}
 
 {verdict}
 {discrepancies}
@@ -179,14 +179,14 @@ def auditors_page(deployment: Deployment, selection: Selection, report: Report, 
     for letter, _ in letters_of(deployment, selection):
         if letter.authentic:
             genuine.append(f"{letter.id} from {letter.source}, at {iso(letter.received_at)}: {letter.reason}")
-        unverified += not letter.authentic
+        else:
+            unverified += 1
     report.genuine_letters = len(genuine)
     return _PAGE_TEXT.format(
         asked=harmless(selection.in_words(zone)),
-        caller=deployment.caller,
+        deployment=deployment,
         now=deployment.stack.now().astimezone(zone),
         zone=zone,
-        place=deployment.place,
         version=VERSION,
         verdict=report.verdict,
         discrepancies=_lines(report.discrepancies),
@@ -194,7 +194,7 @@ def auditors_page(deployment: Deployment, selection: Selection, report: Report, 
         events=plural(report.results.total(), "event"),
         counts=_tally(report.counts),
         blanks=_lines(report.blank_fields),
-        results=_tally({str(result): count for result, count in report.results.items()}),
+        results=_tally(report.results),
         erased=plural(report.results[Result.ERASED] + report.results[Result.ERASING], "erased event"),
         cut=plural(report.cut_requests, "request"),
         unverified=plural(unverified, "rejected request"),
@@ -205,8 +205,8 @@ def auditors_page(deployment: Deployment, selection: Selection, report: Report, 
     )
 
 
-def _tally(counts: Mapping[str, int]) -> str:
-    return _lines(f"{counts[name]:>7,}  {name}" for name in sorted(counts, key=counts.__getitem__, reverse=True))
+def _tally(counts: Counter[Any]) -> str:
+    return _lines(f"{count:>7,}  {name}" for name, count in counts.most_common())
 
 
 def _lines(items: Iterable[object]) -> str:

@@ -112,7 +112,7 @@ def _restarts(stack: Stack, events: list[StoredEvent]) -> Iterator[int]:
 
 
 def _gaps(events: list[StoredEvent]) -> Iterator[tuple[int, Gap]]:
-    """Each run of numbers that one sequence skips, with the index of the event after it. A mistake's is left out."""
+    """Each run of numbers that one sequence skips, with the index of the event after it. Mistakes do not count."""
     indexes: dict[int, int] = {}
     for index, event in enumerate(events):
         own = event.metadata

@@ -34,7 +34,7 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
         return _plan_sending_again(deployment, EventKey.of(duplicate.source, chosen.sent_as), chosen, summary)
     first = stack.inbox.get(duplicate.key)
     first_id = (first and first.metadata.amends) or duplicate.event_id
-    rules = source_for_replay(deployment, duplicate.source, late=True)
+    described = source_for_replay(deployment, duplicate.source, late=True)
     amendment = duplicate._replace(event_id=amendment_id(duplicate), amends=first_id, withhold_late=False, hold=None)
     passed = _as_delivery(stack, chosen.record, amendment)
 
@@ -42,8 +42,8 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
         return Rehearsal(stack).publish(StoredEvent(amendment, State.PENDING, amendment.arrival))
 
     def run() -> Iterator[Step]:
-        step, admission = expected(), Admission(stack, rules, passed, Origin(duplicate.origin), amends=first_id)
-        ((outcome, _),) = admission.run_or_raise()
+        step = expected()
+        ((outcome, _),) = Admission(stack, described, passed, Origin(duplicate.origin), amends=first_id).run_or_raise()
         yield step if outcome is Outcome.ACCEPTED else Step.about(amendment, Effect.DUPLICATE)
 
     return Plan("events amend", summary, [expected()], run)

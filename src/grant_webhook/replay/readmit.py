@@ -1,8 +1,9 @@
 """Admits a stored request on an operator's behalf: a dead letter, or one whose events were ignored."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from grant_webhook.aws.archive import Gone
 from grant_webhook.aws.stack import Stack
@@ -46,7 +47,7 @@ class Readmission:
         self.is_real = is_real
 
     def steps(self, source: Source, verdict: Verdict, origin: Origin) -> Iterator[Step]:
-        """What `publish` will do with each event is judged by how things stand now."""
+        """`publish` runs later, so even a real step only forecasts whether its event is sent, withheld or held."""
         if not isinstance(verdict, Passed):
             return
         expected = self._rehearsal.steps(source, verdict, origin)
@@ -77,18 +78,16 @@ def plan_ignored_replay(deployment: Deployment, selection: Selection, *, late: b
         if event.metadata.ignored:
             by_request[event.metadata.source, event.metadata.fingerprint].append(event)
 
-    def judged(requests: Iterable[list[StoredEvent]]) -> Iterator[Judged]:
-        return filter(None, (_judge(deployment, events, late=late) for events in requests))
-
+    judge = partial(_judge, deployment, late=late)
     places = [
         ((source.name, lowest_position(source, verdict), events[0].metadata.received_at), events)
-        for source, verdict, events in judged(by_request.values())
+        for source, verdict, events in filter(None, map(judge, by_request.values()))
     ]
     in_order = [events for _, events in sorted(places, key=lambda place: place[0])]
 
     def steps(*, is_real: bool) -> Iterator[Step]:
         readmission = Readmission(stack, is_real=is_real)
-        for source, verdict, events in judged(in_order):
+        for source, verdict, events in filter(None, map(judge, in_order)):
             admitted = readmission.steps(source, verdict, Origin(events[0].metadata.origin))
             yield from (step for step in admitted if step.effect is not Effect.IGNORED)
             if rejection := rejection_in(verdict):
@@ -103,7 +102,7 @@ def plan_ignored_replay(deployment: Deployment, selection: Selection, *, late: b
 
 
 def _judge(deployment: Deployment, events: list[StoredEvent], *, late: bool) -> Judged | None:
-    """Judge the request that these events share. Return None if it has nothing to admit, or was erased."""
+    """Judge the request that these ignored events share. None if it was erased, or all are still ignored."""
     stack, first = deployment.stack, events[0]
     source = source_for_replay(deployment, first.metadata.source, late=late)
     with suppress(Gone):
