@@ -7,9 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple, Self
-
-from grant_webhook.events.event import EventMetadata
+from typing import NamedTuple
 
 
 class Cause(StrEnum):
@@ -52,7 +50,7 @@ class Finding(NamedTuple):
 
     source: str | None  # None for the stack as a whole.
     cause: Cause
-    key: str  # Tells it from every other finding of its problem, past and future.
+    key: str  # No other finding of its problem ever has it. A dismissal stores it.
     at: datetime | None  # None for a condition whose start is unknown.
     event_ids: tuple[str, ...] = ()
     resources: tuple[str, ...] = ()
@@ -68,10 +66,13 @@ class Finding(NamedTuple):
     def problem_id(self) -> str:
         return f"{self.source}/{self.cause}" if self.source else self.cause.value
 
-    @classmethod
-    def about(cls, metadata: EventMetadata, cause: Cause, key: str) -> Self:
-        resources = (metadata.resource_id,) if metadata.resource_id else ()
-        return cls(metadata.source, cause, key, metadata.arrived_at, (metadata.event_id,), resources)
+    @property
+    def event_id(self) -> str | None:
+        return next(iter(self.event_ids), None)
+
+    @property
+    def resource(self) -> str | None:
+        return next(iter(self.resources), None)
 
 
 class Problem(NamedTuple):
@@ -113,8 +114,9 @@ def remedy(when: str, *commands: str) -> Remedy:
 
 
 def dismissal(reason: str, *, alone: bool = False) -> str:
-    """Of the whole problem, or of one finding `alone`."""
-    return f"problems dismiss {{problem}} --reason {shlex.quote(reason)}{' --only={name}' if alone else ''}"
+    """The command that dismisses the whole problem, or one finding `alone`."""
+    command = f"problems dismiss {{problem}} --reason {shlex.quote(reason)}"
+    return command + " --only={name}" if alone else command
 
 
 def for_left_behind(command: str) -> tuple[Remedy, ...]:
@@ -128,7 +130,10 @@ def for_left_behind(command: str) -> tuple[Remedy, ...]:
 class Advice(NamedTuple):
     noun: str  # What is counted.
     sentence: str
-    remedies: tuple[Remedy, ...]
+    remedies: tuple[Remedy, ...]  # With none, only the oldest finding's own are given, so that they are not mixed up.
+    main_command: int = 0  # Which of the first remedy's commands does the mending.
+    separator: str = ", "  # Between the details.
+    repeated: str = "{detail}"  # How a detail is written that several findings have.
 
 
 def _advice(noun: str, sentence: str, *remedies: Remedy) -> Advice:
@@ -161,7 +166,7 @@ ADVICE = {
         remedy("If it uses one more, beside the old ones", "secret rotate {source} --overlap 9999d", _REPLAY_LETTERS),
         remedy("If sources.toml was wrong about how it signs, once that is mended", _REPLAY_LETTERS),
         _FORGERY,
-    ),
+    )._replace(main_command=-1),
     Cause.STALE: _advice(
         "request",
         "{source} has {count} with a right signature and a stale time, for events that we do not have."
@@ -221,7 +226,7 @@ ADVICE = {
         " A resend fills a gap too.",
         remedy("With the sender's export", f"{_IMPORT} --late"),
         remedy("If the sender skipped those numbers", dismissal("the sender skipped them", alone=True)),
-    ),
+    )._replace(repeated="{detail} (in {count:,} resources)"),
     Cause.SILENCE: _advice(
         "silence",
         "{source} has sent nothing for over {details}. Is its webhook still switched on?",
@@ -265,7 +270,7 @@ ADVICE = {
         remedy("Once the destination, or its expression in sources.toml, is mended", _CATCH_UP),
         _SKIP,
     ),
-    Cause.ALARM: _advice("alarm", "{details}", remedy("To test the whole path", "doctor")),
+    Cause.ALARM: _advice("alarm", "{details}", remedy("To test the whole path", "doctor"))._replace(separator=" "),
     Cause.NO_SUBSCRIBER: _advice(
         "topic",
         "Alarms and mail reach nobody, because {details} has no confirmed subscriber.",
@@ -277,8 +282,8 @@ ADVICE = {
 def remedies_for(finding: Finding) -> list[Remedy]:
     """With whole commands. What the finding does not name is left in capitals, for the operator to fill in."""
     names = {"source": finding.source or "SOURCE", "destination": finding.destination, "problem": finding.problem_id}
-    theirs = {"event": next(iter(finding.event_ids), "EVENT_ID"), "resource": next(iter(finding.resources), "RESOURCE")}
-    theirs["name"] = next(iter(finding.event_ids + finding.resources), "EVENT_ID")
+    theirs = {"event": finding.event_id or "EVENT_ID", "resource": finding.resource or "RESOURCE"}
+    theirs["name"] = finding.event_id or finding.resource or "EVENT_ID"
 
     def whole(command: str) -> str:
         is_argument = command.endswith((" {event}", " {resource}"))

@@ -9,7 +9,6 @@ from grant_webhook.attention.inspection import Inspection
 from grant_webhook.aws.connection import in_parallel
 from grant_webhook.events.event import digest
 from grant_webhook.events.lifecycle import State
-from grant_webhook.gate.times import EPOCH
 from grant_webhook.pipeline.dispatch import OVERDUE
 from grant_webhook.records.selection import LISTED
 
@@ -40,9 +39,12 @@ def silences(inspection: Inspection) -> Iterator[Finding]:
         if not source.expect_seconds:
             continue
         long_ago = inspection.now - timedelta(seconds=source.expect_seconds)
-        last, arrivals = inspection.remembered(f"expecting/{name}"), _verified_arrivals(inspection, name)
-        while (last or EPOCH) < long_ago and (arrival := next(arrivals, None)):
-            last = max(arrival, last or arrival)
+        last = inspection.remembered(f"expecting/{name}")
+        if last is None or last < long_ago:
+            for arrival in _verified_arrivals(inspection, name):
+                last = max(arrival, last or arrival)
+                if last >= long_ago:
+                    break
         inspection.remember(f"expecting/{name}", last or inspection.now)
         if last and last < long_ago:
             yield Finding(name, Cause.SILENCE, str(last.timestamp()), last, detail=source.expect_every)

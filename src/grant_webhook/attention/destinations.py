@@ -1,6 +1,5 @@
 """Finds the events that a destination has not taken, and says how each destination stands."""
 
-from bisect import insort
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cache
@@ -26,7 +25,6 @@ from grant_webhook.gate.source import QUEUE
 from grant_webhook.gate.times import EPOCH
 
 _DELAY = timedelta(minutes=15)
-_OLDEST_SHOWN = 5
 _CHUNK = 500
 
 
@@ -37,7 +35,7 @@ class DestinationStatus(NamedTuple):
     failing_since: datetime | None
     failure: str | None
     waiting: int
-    given_up: int  # But for those that were dismissed.
+    given_up: int  # Not counting those that were dismissed.
     oldest: list[DeliveryState]  # Of those that wait, and then of those that were given up on.
 
 
@@ -55,13 +53,13 @@ def missed_deliveries(inspection: Inspection) -> Iterator[Finding]:
         ended = (owed for owed in chunk if owed.ending is Ending.GIVEN_UP)
         undismissed = (owed for owed in ended if not inspection.dismissals.cover(about_delivery(owed)))
         for owed in with_present_events(stack, undismissed):
-            _count(inspection, owed, owed.reason)
+            inspection.backlogs[owed.delivery.destination].add(owed, owed.reason)
             yield _finding(inspection, owed, owed.reason)
         for owed in (owed for owed in chunk if not owed.ending):
             health = inspection.healths.get(owed.delivery.destination, Health())
             is_stalled = (health.delivered_at or EPOCH) <= long_ago
             failure = health.failure if is_stalled else refusals().get(owed.delivery.group)
-            _count(inspection, owed, failure)
+            inspection.backlogs[owed.delivery.destination].add(owed, failure)
             if owed.delivery.published_at <= long_ago and (failure or is_stalled):
                 yield _finding(inspection, owed, failure)
 
@@ -69,18 +67,19 @@ def missed_deliveries(inspection: Inspection) -> Iterator[Finding]:
 def destination_statuses(inspection: Inspection) -> list[DestinationStatus]:
     """Once `missed_deliveries` has run: those of sources.toml, and any other that is still owed something."""
     backlogs = inspection.backlogs
-    described = inspection.deployment.catalog.destinations if inspection.described else inspection.healths
+    described = inspection.deployment.destinations if inspection.described else inspection.healths
     names = sorted({*described, *backlogs})
     oldest = [owed for name in names for owed in backlogs[name].oldest]
     states = states_of(inspection.stack, oldest, inspection.healths) if oldest else []
 
     def status(name: str) -> DestinationStatus:
         health, backlog = inspection.healths.get(name, Health()), backlogs[name]
-        # The last failure outlasts a skip of its event, and then holds nothing up.
+        # With nothing owed, the last failure is of an event that was skipped, and no longer matters.
         failure = (health.failure or backlog.failure) if backlog.oldest else None
+        otherwise: Literal["healthy", "unused"] = "healthy" if health.delivered_at else "unused"
         return DestinationStatus(
             name,
-            "failing" if failure else "healthy" if health.delivered_at else "unused",
+            "failing" if failure else otherwise,
             health.delivered_at,
             health.failing_since if failure else None,
             failure,
@@ -92,15 +91,6 @@ def destination_statuses(inspection: Inspection) -> list[DestinationStatus]:
     return list(map(status, names))
 
 
-def _count(inspection: Inspection, owed: Owed, failure: str | None) -> None:
-    backlog = inspection.backlogs[owed.delivery.destination]
-    backlog.waiting += not owed.ending
-    backlog.given_up += bool(owed.ending)
-    backlog.failure = backlog.failure or failure
-    insort(backlog.oldest, owed, key=lambda one: (bool(one.ending), one.delivery.published_at))
-    del backlog.oldest[_OLDEST_SHOWN:]
-
-
 def _finding(inspection: Inspection, owed: Owed, failure: str | None) -> Finding:
     name = owed.delivery.destination
     detail = f"{name} ({failure})" if failure else name
@@ -110,7 +100,7 @@ def _finding(inspection: Inspection, owed: Owed, failure: str | None) -> Finding
 def _remedies(inspection: Inspection, owed: Owed) -> tuple[Remedy, ...]:
     """Empty where the usual ones serve."""
     event, name = owed.delivery.event, owed.delivery.destination
-    if inspection.described and name not in inspection.deployment.catalog.destinations:
+    if inspection.described and name not in inspection.deployment.destinations:
         source = inspection.described.get(event.metadata.source)
         heirs = [other for other in (source.to if source else ()) if other != QUEUE]
         move = f"events replay --missed-by {name} --to"

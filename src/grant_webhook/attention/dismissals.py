@@ -7,7 +7,7 @@ from grant_webhook.aws.deliveries import Owed
 from grant_webhook.aws.monitor_records import Dismissal, Dismissed, MonitorRecords
 from grant_webhook.aws.notices import Notice, NoticeKind
 from grant_webhook.aws.stack import Stack
-from grant_webhook.events.event import StoredEvent, digest
+from grant_webhook.events.event import EventMetadata, StoredEvent, digest
 from grant_webhook.events.lifecycle import WAITING, State
 from grant_webhook.gate.times import EPOCH
 
@@ -26,12 +26,13 @@ class Dismissals:
         return list(self.store.all())
 
     def cover(self, finding: Finding) -> bool:
-        causes = _OF_LATE_EVENTS if finding.cause in _OF_LATE_EVENTS else ()
-        problem_ids = finding.problem_id, *(f"{finding.source}/{cause}" for cause in causes)
+        problem_ids = [finding.problem_id]
+        if finding.cause in _OF_LATE_EVENTS:
+            problem_ids = [f"{finding.source}/{cause}" for cause in _OF_LATE_EVENTS]
         if any((problem_id, finding.key) in self._keys for problem_id in problem_ids):
             return True
-        by_time = (one.stored_before for one in self.all if one.problem_id == finding.problem_id)
-        return bool(finding.stored_at and finding.stored_at < max(filter(None, by_time), default=EPOCH))
+        cutoffs = (one.stored_before for one in self.all if one.problem_id == finding.problem_id and one.stored_before)
+        return finding.stored_at is not None and finding.stored_at < max(cutoffs, default=EPOCH)
 
     def cover_event(self, event: StoredEvent) -> bool:
         """For an event that waits for an operator."""
@@ -54,19 +55,27 @@ def dismissed(stack: Stack, name: str, source: str | None = None) -> list[Dismis
 
 
 def about_notice(notice: Notice, cause: Cause) -> Finding:
-    # An event can be found late more than once, each time against another watermark.
-    identity = notice.event_id or "", notice.resource_id or "", "" if notice.kind is NoticeKind.LATE else notice.detail
-    event_ids, resources = ((name,) if name else () for name in (notice.event_id, notice.resource_id))
-    return Finding(notice.source or None, cause, digest(*identity)[:16], notice.at, event_ids, resources)
+    # An event can be found late more than once, each time against another watermark, and is still one finding.
+    detail = "" if notice.kind is NoticeKind.LATE else notice.detail
+    key = digest(notice.event_id or "", notice.resource_id or "", detail)[:16]
+    return Finding(notice.source or None, cause, key, notice.at, _named(notice.event_id), _named(notice.resource_id))
 
 
 def about_event(event: StoredEvent, cause: Cause) -> Finding:
-    """A second time is a new finding. Each replay gives a new receipt, but for that of an event that has failed."""
+    """It is a new finding each time that it happens. A replay renews an event's receipt, unless it had failed."""
     occasion = event.history[-1]["at"] if cause is Cause.FAILED else event.receipt
-    return Finding.about(event.metadata, cause, digest(event.metadata.event_id, occasion)[:16])
+    return _about(event.metadata, cause, digest(event.metadata.event_id, occasion)[:16])
 
 
 def about_delivery(owed: Owed) -> Finding:
     delivery = owed.delivery
-    finding = Finding.about(delivery.event.metadata, Cause.UNDELIVERED if owed.ending else Cause.DELAYED, delivery.id)
+    finding = _about(delivery.event.metadata, Cause.UNDELIVERED if owed.ending else Cause.DELAYED, delivery.id)
     return finding._replace(at=delivery.published_at, destination=delivery.destination)
+
+
+def _about(event: EventMetadata, cause: Cause, key: str) -> Finding:
+    return Finding(event.source, cause, key, event.arrived_at, (event.event_id,), _named(event.resource_id))
+
+
+def _named(name: str | None) -> tuple[str, ...]:
+    return (name,) if name else ()

@@ -17,12 +17,12 @@ from grant_webhook.records.listing import find, known_sources
 from grant_webhook.records.selection import Selection
 
 _FINISHED = "history/all"
-_PARTLY = "history/finished"  # 0.2.0 wrote notices for all but the events that wait.
+_FINISHED_BY_0_2_0 = "history/finished"  # That wrote all the notices but those of events which wait for an operator.
 
 
 def unrecorded(inspection: Inspection) -> list[Notice]:
     """What 0.2.0 listed must stay on the list between an upgrade and the monitor's next run."""
-    if not inspection.remembered(_PARTLY) or inspection.remembered(_FINISHED):
+    if not inspection.remembered(_FINISHED_BY_0_2_0) or inspection.remembered(_FINISHED):
         return []
     return list(map(_about_waiting, find(inspection.stack, Selection(states=WAITING))))
 
@@ -33,14 +33,14 @@ def record_history(stack: Stack, deadline: datetime) -> None:
     reached = {milestone.key: milestone.resume_at for milestone in store.all("history/")}
     if _FINISHED in reached:
         return
-    parts = {"waiting": _waiting} | ({} if _PARTLY in reached else {"duplicates": _duplicates, "late": _late})
+    parts = {"waiting": _waiting}
+    if _FINISHED_BY_0_2_0 not in reached:
+        parts |= {"duplicates": _duplicates, "late": _late}
     for source, (name, part) in product(known_sources(stack), parts.items()):
         key = f"history/{source}/{name}"
         if (start := reached.get(key, "")) is None:
             continue
-        for notice, place in part(stack, source, start):
-            if notice:
-                stack.notices.add(notice)
+        for place in part(stack, source, start):
             if stack.now() > deadline and place != start:
                 store.put(Milestone(key, stack.now(), place))
                 return
@@ -48,25 +48,29 @@ def record_history(stack: Stack, deadline: datetime) -> None:
     store.put(Milestone(_FINISHED, stack.now()))
 
 
-# Each of these yields, for every item, its notice if it needs one, and a place that it can start from again.
+# After each item, each of these yields a place that it can start from again.
 
 
-def _waiting(stack: Stack, source: str, start: str) -> Iterator[tuple[Notice | None, str]]:
+def _waiting(stack: Stack, source: str, start: str) -> Iterator[str]:
     for event in find(stack, Selection(source=source, states=WAITING, since=from_iso(start) if start else None)):
-        yield _about_waiting(event), event.metadata.received_at
+        stack.notices.add(_about_waiting(event))
+        yield event.metadata.received_at
 
 
-def _duplicates(stack: Stack, source: str, start: str) -> Iterator[tuple[Notice | None, str]]:
+def _duplicates(stack: Stack, source: str, start: str) -> Iterator[str]:
     for key in (RecordKey(stored.key) for stored in stack.archive.record_objects(source, after=start)):
-        with suppress(Gone):
-            metadata = stack.archive.record(key).metadata if key.is_duplicate else None
-            yield metadata and Notice.about(NoticeKind.DIFFERS, metadata, key), key
+        if key.is_duplicate:
+            with suppress(Gone):
+                stack.notices.add(Notice.about(NoticeKind.DIFFERS, stack.archive.record(key).metadata, key))
+        yield key
 
 
-def _late(stack: Stack, source: str, start: str) -> Iterator[tuple[Notice | None, str]]:
+def _late(stack: Stack, source: str, start: str) -> Iterator[str]:
     selection = Selection(source=source, states=(State.SUPERSEDED, *SENT), since=from_iso(start) if start else None)
     for event in find(stack, selection):
-        yield Notice.about(NoticeKind.LATE, event.metadata) if event.was_late else None, event.metadata.received_at
+        if event.was_late:
+            stack.notices.add(Notice.about(NoticeKind.LATE, event.metadata))
+        yield event.metadata.received_at
 
 
 def _about_waiting(event: StoredEvent) -> Notice:

@@ -1,5 +1,6 @@
 """One look at a stack: what the finders of problems share, each read once."""
 
+from bisect import insort
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,13 +15,26 @@ from grant_webhook.connecting.secrets import secret_state
 from grant_webhook.events.lifecycle import State
 from grant_webhook.operations.deployment import Deployment
 
+_OLDEST_SHOWN = 5
+
 
 @dataclass
 class Backlog:
+    """What a destination has yet to take."""
+
     waiting: int = 0
     given_up: int = 0
     failure: str | None = None
     oldest: list[Owed] = field(default_factory=list)
+
+    def add(self, owed: Owed, failure: str | None) -> None:
+        if owed.ending:
+            self.given_up += 1
+        else:
+            self.waiting += 1
+        self.failure = self.failure or failure
+        insort(self.oldest, owed, key=lambda one: (bool(one.ending), one.delivery.published_at))
+        del self.oldest[_OLDEST_SHOWN:]
 
 
 class Inspection:
@@ -36,14 +50,14 @@ class Inspection:
         self.secret = cache(lambda source: secret_state(self.stack, self.described[source]))
         self.newest = cache(self._newest)
 
-        # The finders fill these in as they go, so that `status` need read nothing twice.
+        # The finders add to these as they read, so that `status` need neither read a list twice nor hold it in memory.
         self.letter_counts = Counter[tuple[str, str, bool]]()  # By source, reason, and whether authentic.
         self.last_heard = defaultdict[str, dict[str, datetime]](dict)  # By source and outcome.
         self.backlogs = defaultdict[str, Backlog](Backlog)  # By destination.
         self.pending = 0
         self.pending_since = self.now
 
-    def hear(self, source: str, outcome: str, at: datetime) -> None:
+    def note_arrival(self, source: str, outcome: str, at: datetime) -> None:
         self.last_heard[source][outcome] = max(at, self.last_heard[source].get(outcome, at))
 
     def remembered(self, name: str) -> datetime | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from grant_webhook.attention.causes import Finding, Problem
+from grant_webhook.attention.causes import Finding
 from grant_webhook.attention.history import record_history
 from grant_webhook.attention.inspection import Inspection
-from grant_webhook.attention.mail import QUIET_TIME, fit_for_mail, mail, observed, occasion
+from grant_webhook.attention.mail import fit_for_mail, send_mail
 from grant_webhook.attention.problems import FINDERS, problems_among
 from grant_webhook.aws.cloudwatch import Topic, gateway_counts
 from grant_webhook.aws.notices import Notice, NoticeKind
@@ -27,10 +27,10 @@ _LOOK_BACK = timedelta(days=3)  # What is found is stored, so this need only out
 def monitor(deployment: Deployment) -> None:
     """An error in one part is raised only after the mail about the others has gone. An alarm then tells of it."""
     stack, errors = deployment.stack, list[Exception]()
-    conditions: set[tuple[str, str]] = set()
+    conditions: set[tuple[str, str]] = set()  # Those that hold now, dismissed or not.
 
     @contextmanager
-    def going_on() -> Iterator[None]:
+    def deferring_errors() -> Iterator[None]:
         try:
             yield
         except Exception as error:  # noqa: BLE001 - it is raised below
@@ -38,27 +38,27 @@ def monitor(deployment: Deployment) -> None:
 
     def found() -> Iterator[Finding]:
         for finder in FINDERS:
-            with going_on():
+            with deferring_errors():
                 for finding in finder(inspection):
                     if finding.at is None:
                         conditions.add((finding.problem_id, finding.key))
                     if not inspection.dismissals.cover(finding):
                         yield fit_for_mail(finding)
 
-    with going_on():
+    with deferring_errors():
         record_history(stack, stack.now() + _TIME_FOR_HISTORY)
     inspection = Inspection(deployment, tidies=True)
-    with going_on():
+    with deferring_errors():
         _note_throttling(inspection)
-    with going_on():
+    with deferring_errors():
         for name in inspection.described:  # This spares `status` a query of each shard.
             if at := inspection.newest(name, State.QUEUED):
                 inspection.remember(f"accepted/{name}", at)
     problems = problems_among(inspection, found())
-    _send_mail(inspection, problems, is_whole=not errors)
+    send_mail(inspection, problems, is_whole=not errors)
     if errors:
         raise errors[0]
-    for one in inspection.dismissals.all:
+    for one in inspection.dismissals.all:  # One lapses with its condition, so that the next time is reported.
         if one.is_of_a_condition and conditions.isdisjoint((one.problem_id, key) for key in one.findings):
             inspection.dismissals.store.remove(one)
     audit.record(audit.Action.MONITORED, None, open=[problem.id for problem in problems])
@@ -79,32 +79,6 @@ def _note_throttling(inspection: Inspection) -> None:
         # AWS treats a throttle's limits as targets, so half a burst is enough.
         if count.client_errors and count.requests > count.invocations and 2 * got_in >= int(outputs["BurstRequests"]):
             stack.notices.add(Notice(NoticeKind.THROTTLED, "", at, detail=iso(at + _PERIOD)))
-
-
-def _send_mail(inspection: Inspection, found: list[Problem], *, is_whole: bool) -> None:
-    """The mail goes before its record is stored, so a crash between them repeats a mail and loses none."""
-    store, now = inspection.records.mailings, inspection.now
-    before = {mailing.key: mailing for mailing in store.all()}
-    after = {problem.id: observed(before.get(problem.id), problem, now) for problem in found}
-    due = [(why, problem) for problem in found if (why := occasion(after[problem.id], problem, now))]
-    # With no subscriber it stays due, so that the first one hears of everything.
-    if due and inspection.topic and not inspection.reaches_nobody:
-        inspection.topic.publish(*mail(inspection.stack.settings.stack, inspection.stack.aws.region, due))
-        for why, problem in due:
-            audit.record(audit.Action.MAILED, problem.source, detail=f"{why}: {problem.id}")
-            after[problem.id] = after[problem.id]._replace(has_news=False, sent_at=now)
-
-    for key, mailing in before.items():
-        if key in after or not is_whole:
-            continue
-        # A problem that clears and comes back within a day must still wait for its mail.
-        if mailing.sent_at and now - mailing.sent_at < QUIET_TIME:
-            after[key] = mailing._replace(findings=0)
-        else:
-            store.remove(mailing)
-    for key, mailing in after.items():
-        if mailing != before.get(key):
-            store.put(mailing)
 
 
 def plan_subscribe(deployment: Deployment, address: str) -> Plan:

@@ -1,7 +1,7 @@
 """The one list of what needs attention. `status`, the console and the monitor's mail all show it."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, islice
 
@@ -21,9 +21,7 @@ from grant_webhook.operations.errors import NotFound
 from grant_webhook.operations.plan import Effect, Plan, Step, checked_reason
 from grant_webhook.words import plural
 
-Finder = Callable[[Inspection], Iterable[Finding]]
-
-FINDERS: tuple[Finder, ...] = (
+FINDERS = (
     from_dead_letters,
     from_notices,
     conditions.overdue_events,
@@ -37,7 +35,7 @@ FINDERS: tuple[Finder, ...] = (
 
 _MAX_NAMES = 100
 _MAX_DETAILS = 5
-_MAX_REMEDIES = 6
+_MAX_SAMPLES = 6
 _MAX_STEPS = 1000
 _KEYS_A_RECORD = 5000
 
@@ -66,12 +64,10 @@ def open_findings(inspection: Inspection) -> Iterator[Finding]:
 
 
 def problems_among(inspection: Inspection, found: Iterable[Finding]) -> list[Problem]:
-    groups: dict[str, _Group] = {}
+    summaries = defaultdict[str, _Summary](_Summary)
     for finding in found:
-        if finding.problem_id not in groups:
-            groups[finding.problem_id] = _Group(finding)
-        groups[finding.problem_id].add(finding)
-    problems = [group.problem() for group in groups.values()]
+        summaries[finding.problem_id].add(finding)
+    problems = [summary.problem() for summary in summaries.values()]
     if not all(problem.since for problem in problems):  # Only the monitor can say when a condition began.
         first_seen = {one.key: one.open_since for one in inspection.records.mailings.all() if one.findings}
         problems = [problem._replace(since=problem.since or first_seen.get(problem.id)) for problem in problems]
@@ -94,18 +90,17 @@ def plan_dismiss(deployment: Deployment, problem_id: str, reason: str, only: str
     found = [one for one in findings(deployment, problem_id) if only in (None, *one.event_ids, *one.resources)]
     if not found:  # The command before this one may have mended it.
         return Plan("problems dismiss", f"{problem_id} is not open{' for that name' if only else ''}.")
-    stack, source, steps = deployment.stack, found[0].source, list(map(_dismissing, found[:_MAX_STEPS]))
+    stack, records, source = deployment.stack, MonitorRecords(deployment.stack), found[0].source
+    steps = list(map(_dismissing, found[:_MAX_STEPS]))
     if more := len(found) - len(steps):
         steps.append(Step(Effect.DISMISSED, source, detail=f"{more:,} more"))
-    records = MonitorRecords(stack)
 
     def explain(finding: Finding) -> None:
-        event_id = next(iter(finding.event_ids), None)
         for name in finding.event_ids or [None]:
             audit.record(audit.Action.DISMISSED, source, name, detail=f"{problem_id}: {reason}")
         # What a rejected request claims may be a person's, and must go with that request.
         for name in () if finding.stored_at else (*finding.event_ids, *finding.resources):
-            about = source, problem_id, finding.detail, reason, event_id
+            about = source, problem_id, finding.detail, reason, finding.event_id
             records.dismissed.put(Dismissed(f"{digest(name)}#{stack.new_id()}", stack.now(), deployment.caller, *about))
 
     def run() -> Iterator[Step]:
@@ -119,16 +114,15 @@ def plan_dismiss(deployment: Deployment, problem_id: str, reason: str, only: str
 
 
 def _dismissing(finding: Finding) -> Step:
-    event_id, resource = next(iter(finding.event_ids), None), next(iter(finding.resources), None)
-    detail = ", ".join(filter(None, (f"{finding.at:%Y-%m-%d %H:%M}" if finding.at else None, finding.detail)))
-    return Step(Effect.DISMISSED, finding.source, finding.dead_letter, event_id, resource, detail=detail or None)
+    when = f"{finding.at:%Y-%m-%d %H:%M}" if finding.at else ""
+    detail = ", ".join(filter(None, (when, finding.detail))) or None
+    return Step(Effect.DISMISSED, finding.source, finding.dead_letter, finding.event_id, finding.resource, None, detail)
 
 
-class _Group:
+class _Summary:
     """Sums up the findings of one problem, in bounded memory."""
 
-    def __init__(self, first: Finding) -> None:
-        self._oldest = first
+    def __init__(self) -> None:
         self._count = 0
         self._latest: datetime | None = None
         self._expires_at: datetime | None = None
@@ -136,15 +130,14 @@ class _Group:
         self._resources: dict[str, None] = {}
         self._dead_letters: dict[str, None] = {}
         self._details = Counter[str]()
-        self._kinds: dict[object, Finding] = {}  # The oldest of those that take each set of remedies.
+        self._samples: dict[object, Finding] = {}  # The oldest finding that takes each set of remedies.
 
     def add(self, finding: Finding) -> None:
         self._count += 1
-        if finding.at and self._oldest.at and finding.at < self._oldest.at:
-            self._oldest = finding
         kind = finding.destination, finding.remedies
-        if kind in self._kinds or len(self._kinds) < _MAX_REMEDIES:
-            self._kinds[kind] = min(self._kinds.get(kind, finding), finding, key=_time)
+        self._samples[kind] = min(self._samples.get(kind, finding), finding, key=_time)
+        if len(self._samples) > _MAX_SAMPLES:
+            del self._samples[max(reversed(self._samples), key=lambda kind: _time(self._samples[kind]))]
         self._latest = max(filter(None, (self._latest, finding.until or finding.at)), default=None)
         self._expires_at = min(filter(None, (self._expires_at, finding.expires_at)), default=None)
         _add(self._event_ids, finding.event_ids)
@@ -155,19 +148,18 @@ class _Group:
 
     def problem(self) -> Problem:
         """A command that takes one event or resource is given for the oldest."""
-        # The answers about one stuck resource must not be mixed with those about another.
-        samples = [self._oldest] if self._oldest.cause is Cause.RESTARTED else sorted(self._kinds.values(), key=_time)
+        oldest, *others = sorted(self._samples.values(), key=_time)
+        advice = ADVICE[oldest.cause]
+        samples = [oldest, *others] if advice.remedies else [oldest]
         remedies = tuple(dict.fromkeys(chain.from_iterable(map(remedies_for, samples))))
-        oldest, advice = self._oldest, ADVICE[self._oldest.cause]
-        details = [
-            f"{detail} (in {count:,} resources)" if count > 1 and oldest.cause is Cause.GAP else detail
-            for detail, count in self._details.items()
-        ]
-        details[_MAX_DETAILS:] = ["and more"] if details[_MAX_DETAILS:] else []
+        counted = self._details.items()
+        details = [advice.repeated.format(detail=one, count=count) if count > 1 else one for one, count in counted]
+        if len(details) > _MAX_DETAILS:
+            details[-1] = "and more"
         sentence = advice.sentence.format(
             source=oldest.source,
             count=plural(self._count, advice.noun),
-            details=(" " if oldest.cause is Cause.ALARM else ", ").join(details),
+            details=advice.separator.join(details),
             span=f"from {oldest.at:%Y-%m-%d %H:%M} to {self._latest:%Y-%m-%d %H:%M} UTC" if oldest.until else "",
         )
         return Problem(
@@ -175,7 +167,7 @@ class _Group:
             source=oldest.source,
             cause=oldest.cause,
             sentence=sentence,
-            command=remedies[0].commands[-1 if oldest.cause is Cause.BAD_SIGNATURE else 0],
+            command=remedies[0].commands[advice.main_command],
             remedies=remedies,
             count=self._count,
             since=oldest.at,

@@ -21,16 +21,22 @@ _CHUNK_LETTERS = 100
 
 def from_dead_letters(inspection: Inspection) -> Iterator[Finding]:
     for chunk in in_chunks(entries(inspection.deployment), _CHUNK_LETTERS):
-        to_check = [entry for entry in chunk if _may_clear(entry) and _finding(inspection, entry)]
-        probes = {entry.record.key: _probe(entry) for entry in to_check}
-        stored = inspection.stack.inbox.get_many(chain.from_iterable(probes.values()))
-        arriving = (entry for entry in to_check if not stored.keys().isdisjoint(probes[entry.record.key]))
-        checked = {entry.record.key: entry for entry in in_parallel(partial(_without_arrived, inspection), arriving)}
-        judged = [(entry := checked.get(one.record.key, one), _finding(inspection, entry)) for one in chunk]
-        _tally(inspection, chunk)
+        for record in (entry.record for entry in chunk if entry.is_present):
+            inspection.letter_counts[record.listed.source, record.listed.reason, record.listed.authentic] += 1
+            inspection.note_arrival(record.listed.source, record.listed.reason, record.received_at)
+        findings = {entry: _finding(inspection, entry) for entry in _brought_up_to_date(inspection, chunk)}
         if inspection.tidies:
-            list(in_parallel(lambda pair: _update_index(inspection, pair[0], bool(pair[1])), judged))
-        yield from (finding for _, finding in judged if finding)
+            list(in_parallel(partial(_update_index, inspection), findings.items()))
+        yield from filter(None, findings.values())
+
+
+def _brought_up_to_date(inspection: Inspection, chunk: list[Entry]) -> Iterator[Entry]:
+    """A dead letter is read again only if one of its events has come in."""
+    to_check = {entry: _probe(entry) for entry in chunk if _may_clear(entry) and _finding(inspection, entry)}
+    stored = inspection.stack.inbox.get_many(chain.from_iterable(to_check.values()))
+    arriving = [entry for entry, keys in to_check.items() if any(key in stored for key in keys)]
+    updated = dict(zip(arriving, in_parallel(partial(_without_arrived, inspection), arriving), strict=True))
+    return (updated.get(entry, entry) for entry in chunk)
 
 
 def _finding(inspection: Inspection, entry: Entry) -> Finding | None:
@@ -39,10 +45,10 @@ def _finding(inspection: Inspection, entry: Entry) -> Finding | None:
     if not record.has_credential or record.has_arrived or listed.reason == Action.ERR_PUBLISH_FAILED:
         return None
     expires_at = None if listed.authentic else listed.stored_at + UNVERIFIED_LIFETIME
-    is_stale = listed.reason == Outcome.ERR_STALE_TIMESTAMP
+    cause = Cause.REJECTED if listed.authentic else Cause.BAD_SIGNATURE
     finding = Finding(
         listed.source,
-        Cause.STALE if is_stale else Cause.REJECTED if listed.authentic else Cause.BAD_SIGNATURE,
+        Cause.STALE if listed.reason == Outcome.ERR_STALE_TIMESTAMP else cause,
         digest(record.key, str(listed.stored_at.timestamp()))[:16],  # A dead letter can be removed and come again.
         record.received_at,
         tuple(event_id for event_id, _ in record.claims),
@@ -69,11 +75,12 @@ def _may_clear(entry: Entry) -> bool:
 
 
 def _without_arrived(inspection: Inspection, entry: Entry) -> Entry:
-    """Leave in a record only the events that a replay would still add. A state that has returned has a known id."""
+    """Leave only the events that a replay would still add. An id is not enough: a state that returns reuses one."""
     stack, record = inspection.stack, entry.record
     letter = stack.dead_letters.get(record.key) if entry.is_present else None
     source = inspection.described.get(record.listed.source)
-    claims, added, settled = claims_of(letter, source) if letter and source else list(record.claims), [], set()
+    claims = claims_of(letter, source) if letter and source else list(record.claims)
+    added, settled = [], set()
     if letter and letter.envelope and source:
         verdict = judge_again(source, letter.envelope._replace(verified_by="assumed"), (), None)
         if isinstance(verdict, Passed):
@@ -92,17 +99,10 @@ def _probe(entry: Entry) -> list[EventKey]:
     return [EventKey.of(source, event_id, ignored=ignored) for event_id, _ in claims for ignored in (True, False)]
 
 
-def _tally(inspection: Inspection, chunk: list[Entry]) -> None:
-    for record, is_present, _ in chunk:
-        if is_present:
-            listed = record.listed
-            inspection.letter_counts[listed.source, listed.reason, listed.authentic] += 1
-            inspection.hear(listed.source, listed.reason, record.received_at)
-
-
-def _update_index(inspection: Inspection, entry: Entry, is_open: bool) -> None:
+def _update_index(inspection: Inspection, judged: tuple[Entry, Finding | None]) -> None:
     """A record outlasts its dead letter for as long as its event is missing."""
-    if not (entry.is_present or is_open):
+    entry, finding = judged
+    if not (entry.is_present or finding):
         inspection.records.letters.remove(entry.record)
     elif not entry.is_stored:
         inspection.records.letters.put(entry.record)

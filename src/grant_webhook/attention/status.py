@@ -21,11 +21,12 @@ from grant_webhook.operations.deployment import Deployment
 _WEEK = timedelta(days=7)
 _MINUTE = timedelta(minutes=1)
 _GOT_IN = (Outcome.ACCEPTED, Outcome.DUPLICATE, Outcome.IGNORED)
+_SourceState = Literal["needs attention", "no delivery yet", "healthy"]
 
 
 class SourceStatus(NamedTuple):
     source: str
-    state: Literal["needs attention", "no delivery yet", "healthy"]
+    state: _SourceState
     url: str
     secret: str
     # A time that only CloudWatch knows is given to the minute. It is asked about the last week.
@@ -103,11 +104,12 @@ def _decisions(stack: Stack, span: timedelta) -> list[DecisionCount]:
 def _status(deployment: Deployment, decisions: list[DecisionCount]) -> Status:
     inspection = Inspection(deployment)
     stack, now = inspection.stack, inspection.now
-    problems, tallies = problems_among(inspection, open_findings(inspection)), stack.notices.counts_this_week(now)
+    problems = problems_among(inspection, open_findings(inspection))  # This fills in the inspection's counts too.
+    tallies = stack.notices.counts_this_week(now)
     decisions = [count for count in decisions if count.at > now - _WEEK]
     for count in decisions:
         if count.outcome in tuple(Outcome) and count.outcome != Outcome.ERR_UNKNOWN_SOURCE:
-            inspection.hear(count.source, count.outcome, count.at)
+            inspection.note_arrival(count.source, count.outcome, count.at)
     sources, destinations = _sources(inspection, problems), destination_statuses(inspection)
 
     def this_week(counted: Counted) -> list[tuple[str, str, int]]:
@@ -159,13 +161,13 @@ def _sources(inspection: Inspection, problems: list[Problem]) -> list[SourceStat
         if not (accepted or Outcome.ACCEPTED in heard) and name in archived():
             accepted = inspection.newest(name, State.QUEUED)
         if accepted:
-            inspection.hear(name, Outcome.ACCEPTED, accepted)
+            inspection.note_arrival(name, Outcome.ACCEPTED, accepted)
         outcome = max(sorted(heard), key=heard.__getitem__, default=None)
         has_sent = any(one in heard for one in _GOT_IN) or name in archived()
-        is_troubled = any(problem.source == name for problem in problems)
+        state: _SourceState = "healthy" if has_sent else "no delivery yet"
         return SourceStatus(
             source=name,
-            state="needs attention" if is_troubled else "healthy" if has_sent else "no delivery yet",
+            state="needs attention" if any(problem.source == name for problem in problems) else state,
             url=inspection.deployment.url(name),
             secret=inspection.secret(name).state if inspection.described else "unknown",
             last_delivery=iso(heard[outcome]) if outcome else None,

@@ -1,0 +1,134 @@
+"""Judges gaps and late events. A late one may show that its resource is stuck, behind a restart or a mistake."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from grant_webhook.attention.causes import (
+    FOR_AN_EXPIRED_ONE,
+    RELEASE,
+    SEND_ONE,
+    Cause,
+    Finding,
+    Remedy,
+    dismissal,
+    for_left_behind,
+    remedy,
+)
+from grant_webhook.attention.dismissals import about_notice
+from grant_webhook.attention.inspection import Inspection
+from grant_webhook.aws.notices import Notice
+from grant_webhook.aws.stack import Stack
+from grant_webhook.events import order
+from grant_webhook.events.event import EventMetadata, Origin, StoredEvent, resource_group
+from grant_webhook.events.lifecycle import State
+from grant_webhook.events.order import NOTHING_SENT, Restart, Turn, Watermark, sequence_position
+from grant_webhook.gate.source import Source
+from grant_webhook.gate.times import from_iso, sortable
+from grant_webhook.words import plural
+
+_CLOCK_ERROR = timedelta(days=1)  # A date that is further ahead of its arrival is a mistake.
+_USUAL_DELAY = timedelta(hours=1)
+_NUMBERS_READ = 25  # At most this many are looked up between a late event and the highest.
+
+
+class _Age(NamedTuple):
+    """How a late event compares with the one that overtook it. If it is merely late, it is the older."""
+
+    is_not_older: bool = False
+    is_newer: bool = False  # By its date, or because it arrived long after.
+    is_dated_later: bool = False
+
+
+def late(inspection: Inspection, notice: Notice, event: StoredEvent | None, watermark: Watermark) -> Finding | None:
+    withheld, source = about_notice(notice, Cause.WITHHELD), inspection.described.get(notice.source)
+    if event is None:
+        was_sent = source is not None and source.order.late != "withhold"
+        return None if was_sent else withheld._replace(remedies=(FOR_AN_EXPIRED_ONE,))
+    own = event.metadata
+    if not (event.was_late or (event.state is State.RETRACTED and own.left_behind)):
+        return None
+    age = _compare_ages(notice, own, watermark, source)
+    if remedies := _remedies_if_stuck(inspection.stack, event, watermark, age):
+        return withheld._replace(cause=Cause.RESTARTED, remedies=remedies)
+    # An old copy of what has since been sent is of use only to a source that asks for every late event.
+    if event.was_sent or (own.withhold_late and order.is_echo(own, watermark) and not age.is_dated_later):
+        return None
+    return withheld._replace(remedies=for_left_behind(SEND_ONE)) if own.left_behind else withheld
+
+
+def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, source: Source | None) -> _Age:
+    """The notice says what had overtaken the event. If that has since been retracted, the watermark does."""
+    position, *ahead = notice.detail.split() or [""]
+    if not ahead or position > watermark.position:
+        ahead = [watermark.positions.get(order_by, NOTHING_SENT) for order_by in ("time", "none")]
+    may_restart = own.order_by == watermark.era.order_by == "sequence" and (source is None or source.order.restarts)
+    is_dealt_with = own.left_behind or sortable(own.arrived_at) <= watermark.era.restart.released_at
+    if not may_restart or is_dealt_with or own.amends or NOTHING_SENT in ahead:
+        return _Age()
+    their_time, their_arrival = (from_iso(position[: position.index("Z") + 1]) for position in ahead)
+    theirs, ours = _credible(their_time, their_arrival), _credible(from_iso(own.occurred_at), own.arrived_at)
+    # Some senders give every event of an award one date.
+    came_long_after = own.origin == Origin.SENDER and own.arrived_at - their_arrival > _USUAL_DELAY
+    return _Age(ours >= theirs, ours > theirs or came_long_after, own.is_dated and ours > theirs)
+
+
+def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, age: _Age) -> tuple[Remedy, ...]:
+    """One for each thing that may have happened. There is none if the event is merely late."""
+    own, is_late = event.metadata, order.turn_of(event.metadata, watermark) is Turn.LATE
+    if not own.left_behind and order.is_stranded(own, watermark) and (event.was_sent or not is_late):
+        mistake, how = order.era_of(own, watermark).mistake, "--restart"
+        if mistake is not None:
+            how = f"--mistake {mistake if mistake.isdecimal() else 'ITS_ID'}"
+        return (remedy("A release did not finish", RELEASE % how),)
+    if not (is_late and age.is_not_older):
+        return ()
+    number, highest = own.sequence or 0, int(watermark.position)
+    first, last = sequence_position(number), sequence_position(highest if highest - number <= _NUMBERS_READ else number)
+    found = (one for one in stack.inbox.between(own.group, first, last) if one.key != own.key)
+    others = [one for one in found if not one.metadata.amends and _is_of_this_run(one, watermark)]
+    twins = (one for one in others if one.metadata.sequence == number and not one.metadata.ignored)
+    is_reused = number == highest or any(one.metadata.arrived_at < own.arrived_at or not one.was_late for one in twins)
+    has_all_between = len({one.metadata.sequence for one in others} - {number, highest}) == highest - number - 1
+    fills_a_gap = not is_reused and any(position < first for position, _ in watermark.trail)
+    is_explained = has_all_between and (fills_a_gap or not age.is_dated_later)
+    if not is_reused and (is_explained or not age.is_newer):
+        return ()
+    remedies = [] if fills_a_gap else [remedy("If the sender has started to count again", RELEASE % "--restart")]
+    if not is_reused or number == highest:
+        remedies.append(remedy(f"If it sent sequence {highest} by mistake", RELEASE % f"--mistake {highest}"))
+    # The dismissal comes first, since an event is not listed while it is being sent.
+    sending = () if event.was_sent else (SEND_ONE,)
+    return (*remedies, remedy("If the event was only late", dismissal("only late", alone=True), *sending))
+
+
+def _is_of_this_run(event: StoredEvent, watermark: Watermark) -> bool:
+    """A restart leaves the old events behind before it begins its era, and may be interrupted between the two."""
+    if event.metadata.left_behind:
+        return not watermark.era.restart.leaves_behind(event.metadata)
+    return event.state is not State.RETRACTED
+
+
+def _credible(time: datetime, arrival: datetime) -> datetime:
+    return arrival if time - arrival > _CLOCK_ERROR else time
+
+
+def gap(stack: Stack, notice: Notice, after: StoredEvent | None, watermark: Watermark) -> Finding | None:
+    """An event in any state fills its place, if it is of the same run of the sequence as the one `after` the gap."""
+    first, last = map(int, notice.detail.split("-"))
+    group = resource_group(notice.source, notice.resource_id or "")
+    found = list(stack.inbox.between(group, sequence_position(first), sequence_position(last + 1)))
+    after = after or next((one for one in found if one.metadata.sequence == last + 1), None)  # 0.2.0 named none.
+    if after and after.is_a_mistake:
+        return None
+
+    def run_of(event: StoredEvent) -> Restart:
+        number = order.era_number(event.metadata.version) or order.era_of(event.metadata, watermark).number
+        return next((era.restart for era in reversed(watermark.eras) if era.number <= number), Restart())
+
+    own_run = run_of(after) if after else watermark.era.restart
+    numbers = {one.metadata.sequence for one in found if not one.is_a_mistake and run_of(one) == own_run} - {last + 1}
+    missing = last - first + 1 - len(numbers)
+    if not missing:
+        return None
+    detail = str(first) if first == last else f"{plural(missing, 'number')} from {first} to {last}"
+    return about_notice(notice, Cause.GAP)._replace(detail=detail, event_ids=(after.key.event_id,) if after else ())
