@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from grant_webhook.gate.mapping.expressions import calls, syntax_tree
+from grant_webhook.gate.mapping.expressions import functions_called, syntax_tree
 from grant_webhook.gate.source import Source
 from grant_webhook.sources.reader import SourcesError, read_configuration
 
@@ -22,7 +22,18 @@ _ACCEPT = (
 
 def check_lock(path: Path, sources: Mapping[str, Source]) -> None:
     """Raise a SourcesError if the sources differ unsafely from the lock beside `path`. No lock allows anything."""
-    if mistakes := list(_unsafe_changes(_read(path), {name: _rules(source) for name, source in sources.items()})):
+    recorded = _read(path)
+    removed = {name: rules.get("event.id") for name, rules in recorded.items() if name not in sources}
+    mistakes: list[str] = []
+    for name, source in sources.items():
+        if name in recorded:
+            mistakes += (f"sources.{name}.{change}" for change in _changed_rules(recorded[name], _rules(source)))
+        elif old := next((old for old, ids in removed.items() if ids == list(source.event.id)), None):
+            mistakes.append(
+                f"sources.{name}: looks like {old} under a new name, so its earlier events would be admitted again. "
+                f'To change only the URL, keep [sources.{old}] and add aliases = ["{name}"].'
+            )
+    if mistakes:
         raise SourcesError([*mistakes, _ACCEPT])
 
 
@@ -62,7 +73,7 @@ def _rules(source: Source) -> Rules:
         rules["event.resource_id"] = list(event.resource_id)
     if source.order.by == "sequence":
         rules["event.sequence"] = list(event.sequence)
-    if any(call["value"] == "hash" for text in event.id for call in calls(syntax_tree(text))):
+    if "hash" in functions_called(*event.id):
         # These shape what is hashed.
         rules |= {"event.varies": sorted(event.varies), "redact.fields": sorted(source.redact.fields)}
         rules |= {"body.brackets": source.body.brackets, "body.lists": sorted(source.body.lists)}
@@ -70,29 +81,13 @@ def _rules(source: Source) -> Rules:
     return rules
 
 
-def _unsafe_changes(recorded: dict[str, Rules], present: dict[str, Rules]) -> Iterator[str]:
-    removed = {name: rules for name, rules in recorded.items() if name not in present}
-    for name, rules in present.items():
-        if name in recorded:
-            yield from (f"sources.{name}.{change}" for change in _changed_rules(recorded[name], rules))
-        elif old := next((old for old, was in removed.items() if was.get("event.id") == rules["event.id"]), None):
-            yield (
-                f"sources.{name}: looks like {old} under a new name, so its earlier events would be admitted again. "
-                f'To change only the URL, keep [sources.{old}] and add aliases = ["{name}"].'
-            )
-
-
 def _changed_rules(recorded: Rules, present: Rules) -> Iterator[str]:
     for key, was in recorded.items():
-        if key not in present or (key, was) == ("order.by", "none"):
-            continue
-        if key in _LISTS_OF_ALTERNATIVES and _is_extended(was, present[key]):
-            continue
-        if present[key] != was:
+        now: Any = present.get(key, was)
+        if key in _LISTS_OF_ALTERNATIVES:  # One added at the end is tried only for events that the others cannot read.
+            is_safe = list(map(syntax_tree, now[: len(was)])) == list(map(syntax_tree, was))
+        else:
+            is_safe = now == was or (key == "order.by" and was == "none")
+        if not is_safe:
             harm = "an old event could go out unflagged" if key in _ORDER_KEYS else "a retry would pass as a new event"
-            yield f"{key}: was {json.dumps(was)}, and is now {json.dumps(present[key])}, so {harm}."
-
-
-def _is_extended(was: list[str], now: list[str]) -> bool:
-    """An alternative at the end is tried only for events that the others could not read."""
-    return list(map(syntax_tree, now[: len(was)])) == list(map(syntax_tree, was))
+            yield f"{key}: was {json.dumps(was)}, and is now {json.dumps(now)}, so {harm}."

@@ -3,7 +3,7 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
@@ -14,14 +14,12 @@ from grant_webhook.gate.source import DOCTOR, QUEUE, SOURCE_NAME, Destination, P
 from grant_webhook.sources.validation import destination_mistakes, source_mistakes
 from grant_webhook.words import choose_from
 
-T = TypeVar("T")
+T = TypeVar("T", bound=NamedTuple)
 
 PRESETS = Path(__file__).with_name("presets")
 
 _TABLES = {name: type(default) for name, default in Source._field_defaults.items() if hasattr(default, "_fields")}
-_NAME_RULE = (
-    "a name is up to 40 lower-case letters, digits, hyphens and underscores, and starts with a letter or digit."
-)
+_NAME_RULE = "a name is up to 40 lower-case letters, digits, hyphens and underscores. A letter or digit comes first."
 _EXPECTED: dict[Any, str] = {
     str: "a string in quotes",
     str | None: "a string in quotes",
@@ -75,7 +73,7 @@ def described(table: str | Mapping[str, Any]) -> Source:
 
 @cache
 def doctor_source() -> Source:
-    return describe("doctor", _DOCTOR_TABLE)._replace(name=DOCTOR)
+    return describe(DOCTOR, _DOCTOR_TABLE)
 
 
 class Configuration(NamedTuple):
@@ -99,90 +97,92 @@ def read_configuration(path: Path) -> Configuration:
 @lru_cache(maxsize=8)  # The console reads the file for each page.
 def _configuration(text: str) -> Configuration:
     document = tomllib.loads(text)
-    unknown = [key for key in document if key not in Configuration._fields]
-    mistakes = [f"{key}: unknown table. Each source is [sources.NAME]." for key in unknown]
+    others = [key for key in document if key not in Configuration._fields]
+    mistakes = [f"{key}: unknown table. Each source is [sources.NAME]." for key in others]
     tables, destination_tables = document.get("sources"), document.get("destinations", {})
     if not tables or not isinstance(tables, dict):
         raise SourcesError(mistakes or ['sources: there are none. Add [sources.NAME] and preset = "grant".'])
     if not isinstance(destination_tables, dict):
         raise SourcesError([*mistakes, "destinations: each destination is [destinations.NAME]."])
-    sources = _each(describe, tables, mistakes)
-    destinations = _each(describe_destination, destination_tables, mistakes)
+    sources = {name: _source(name, table, mistakes) for name, table in _tables("sources", tables, mistakes)}
+    destinations = {}
+    for name, table in _tables("destinations", destination_tables, mistakes):
+        destinations[name] = _with_keys(Destination(name), table, f"destinations.{name}", mistakes)
+        mistakes += [f"destinations.{name}.{mistake}" for mistake in destination_mistakes(destinations[name])]
     known = [QUEUE, *destination_tables]
-    mistakes += [
-        f'sources.{source.name}.to: there is no destination "{name}". {choose_from(name, known)}'
-        for source in sources.values()
-        for name in source.to
-        if name not in known
-    ]
     names = [*tables, *(alias for source in sources.values() for alias in source.aliases)]
-    mistakes += [
-        f'sources.{source.name}.aliases: "{alias}" is already the name or an alias of a source.'
-        for source in sources.values()
-        for alias in source.aliases
-        if names.count(alias) > 1
-    ]
+    for name, source in sources.items():
+        absent = [one for one in source.to if one not in known]
+        mistakes += [f'sources.{name}.to: there is no destination "{one}". {choose_from(one, known)}' for one in absent]
+        taken = [alias for alias in source.aliases if names.count(alias) > 1]
+        mistakes += [f'sources.{name}.aliases: "{one}" is already the name or an alias of a source.' for one in taken]
+    if QUEUE in destination_tables:
+        mistakes.append(f'destinations.{QUEUE}: "{QUEUE}" stands for the events queue. Choose another name.')
     if mistakes:
         raise SourcesError(mistakes)
     return Configuration(sources, destinations)
 
 
-def _each(read: Callable[[str, Any], T], tables: dict[str, Any], mistakes: list[str]) -> dict[str, T]:
-    """Read every table. Those that cannot be read add to `mistakes`."""
-    described = {}
+def _tables(section: str, tables: dict[str, Any], mistakes: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each table of a section, after its name. Anything else there adds to `mistakes`, as does an unsound name."""
     for name, table in tables.items():
-        try:
-            described[name] = read(name, table)
-        except SourcesError as error:
-            mistakes += error.mistakes
-    return described
-
-
-def describe_destination(name: str, table: dict[str, Any]) -> Destination:
-    where = f"destinations.{name}"
-    if not isinstance(table, dict):
-        raise SourcesError([f"{where}: must be a table. Put it under [destinations.NAME]."])
-    mistakes: list[str] = []
-    destination = Destination(name, **_checked(Destination, table, f"{where}.", mistakes))
-    mistakes += [f"{where}.{mistake}" for mistake in destination_mistakes(destination)]
-    if name == QUEUE:
-        mistakes.append(f'{where}: "{QUEUE}" stands for the events queue. Choose another name.')
-    elif not SOURCE_NAME.fullmatch(name):
-        mistakes.append(f"{where}: {_NAME_RULE}")
-    if mistakes:
-        raise SourcesError(mistakes)
-    return destination
+        if not SOURCE_NAME.fullmatch(name):
+            mistakes.append(f"{section}.{name}: {_NAME_RULE}")
+        if isinstance(table, dict):
+            yield name, table
+        else:
+            mistakes.append(f"{section}.{name}: must be a table. Put it under [{section}.NAME].")
 
 
 def describe(name: str, table: Mapping[str, Any]) -> Source:
-    """Build a source from its table, whose keys override those of its preset one by one."""
-    where = f"sources.{name}"
-    if not isinstance(table, Mapping):
-        raise SourcesError([f"{where}: must be a table. Put it under [sources.NAME]."])
-    base_name = table.get("preset")
-    if base_name is not None and base_name not in preset_names():
-        raise SourcesError([f"{where}.preset: unknown preset. {choose_from(base_name, preset_names())}"])
-    base = _preset_file(base_name) if base_name else {}
-
     mistakes: list[str] = []
-    values = _checked(Source, {key: value for key, value in table.items() if key not in _TABLES}, "", mistakes)
-    for key, kind in _TABLES.items():
-        if not isinstance(table.get(key, {}), dict):
-            mistakes.append(f"{key}: must be a table. Write [{where}.{key}].")
-        values[key] = kind(**_checked(kind, base.get(key, {}) | _own(table, key), f"{key}.", mistakes))
-    source = Source(name, **values)
-    if not source.event.resource_id and source.order.by == "time" and "by" not in _own(table, "order"):
-        source = source._replace(order=source.order._replace(by="none"))  # The preset's order needed it.
-    mistakes = [f"{where}.{mistake}" for mistake in [*mistakes, *source_mistakes(source)]]
-    if not SOURCE_NAME.fullmatch(name):
-        mistakes.insert(0, f"{where}: {_NAME_RULE}")
+    source = _source(name, table, mistakes)
     if mistakes:
         raise SourcesError(mistakes)
     return source
 
 
-def _own(table: Mapping[str, Any], key: str) -> dict[str, Any]:
-    return own if isinstance(own := table.get(key), dict) else {}
+def _source(name: str, table: Mapping[str, Any], mistakes: list[str]) -> Source:
+    """Build a source from its table, whose keys override those of its preset one by one."""
+    source, where = Source(name), f"sources.{name}"
+    if (base := table.get("preset")) is not None:
+        if base not in preset_names():
+            mistakes.append(f"{where}.preset: unknown preset. {choose_from(base, preset_names())}")
+            return source
+        source = _with_keys(source, {key: _preset_file(base).get(key, {}) for key in _TABLES}, where, mistakes)
+    source = _with_keys(source, table, where, mistakes)
+    states_order = isinstance(table.get("order"), dict) and "by" in table["order"]
+    if source.order.by == "time" and not source.event.resource_id and not states_order:
+        source = source._replace(order=source.order._replace(by="none"))  # The preset's order needed a resource.
+    mistakes += [f"{where}.{mistake}" for mistake in source_mistakes(source)]
+    return source
+
+
+def _with_keys(base: T, table: Mapping[str, Any], where: str, mistakes: list[str]) -> T:
+    """Return a named tuple with the table's sound values in place of its own. The others add to `mistakes`."""
+    types = {key: kind for key, kind in type(base).__annotations__.items() if key != "name"}
+    values = {}
+    for key, value in table.items():
+        kind, place = types.get(key), f"{where}.{key}"
+        if kind is None:
+            homes = [name for name, other in _TABLES.items() if key in other.__annotations__]
+            hint = f" There is a {key} under {' and '.join(homes)}." if homes else ""
+            mistakes.append(f"{place}: unknown key.{hint} {choose_from(key, types)}")
+        elif kind in _TABLES.values() and isinstance(value, dict):
+            values[key] = _with_keys(getattr(base, key), value, place, mistakes)
+        elif kind in _TABLES.values():
+            mistakes.append(f"{place}: must be a table. Write [{place}].")
+        else:
+            is_lone_item = get_origin(kind) is tuple and not isinstance(value, list | tuple | set)
+            is_strict = isinstance(value, bool)  # Leniently, `window_seconds = true` would be one second.
+            try:
+                values[key] = _adapter(kind).validate_python([value] if is_lone_item else value, strict=is_strict)
+            except ValidationError:
+                if get_origin(kind) is Literal:
+                    mistakes.append(f"{place}: unknown value. {choose_from(value, get_args(kind))}")
+                else:
+                    mistakes.append(f"{place}: must be {_EXPECTED[kind]}.")
+    return base._replace(**values)
 
 
 @cache
@@ -197,29 +197,6 @@ def _look_alike(text: str, error: str) -> str:
     if character.isascii():
         return ""
     return f" That is a {unicodedata.name(character, 'special character').lower()}: type it again in plain text."
-
-
-def _checked(kind: type, table: dict[str, Any], where: str, mistakes: list[str]) -> dict[str, Any]:
-    """Return the table's sound values. The others add to `mistakes`."""
-    types = {key: expected for key, expected in kind.__annotations__.items() if key != "name"}
-    values = {}
-    for key, value in table.items():
-        if key not in types:
-            homes = [name for name, other in _TABLES.items() if key in other.__annotations__]
-            hint = f" There is a {key} under {' and '.join(homes)}." if homes else ""
-            mistakes.append(f"{where}{key}: unknown key.{hint} {choose_from(key, types)}")
-            continue
-        is_lone_item = not isinstance(value, list | tuple | set) and get_origin(types[key]) is tuple
-        try:
-            # Leniently, `window_seconds = true` would be one second.
-            strict = isinstance(value, bool)
-            values[key] = _adapter(types[key]).validate_python([value] if is_lone_item else value, strict=strict)
-        except ValidationError:
-            if get_origin(types[key]) is Literal:
-                mistakes.append(f"{where}{key}: unknown value. {choose_from(value, get_args(types[key]))}")
-            else:
-                mistakes.append(f"{where}{key}: must be {_EXPECTED[types[key]]}.")
-    return values
 
 
 class About(NamedTuple):

@@ -8,22 +8,32 @@ from urllib.parse import urlsplit
 
 from grant_webhook.gate.auth.signed_content import PLACEHOLDERS, unknown_placeholders
 from grant_webhook.gate.auth.verification import method_named
-from grant_webhook.gate.mapping.expressions import REQUEST_FUNCTIONS, Evaluator, calls, matches, syntax_tree
+from grant_webhook.gate.mapping.expressions import (
+    REQUEST_FUNCTIONS,
+    Evaluator,
+    calls,
+    functions_called,
+    matches,
+    syntax_tree,
+)
 from grant_webhook.gate.redaction import credential_names
 from grant_webhook.gate.request import HEADER_NAMES
 from grant_webhook.gate.source import SOURCE_NAME, Auth, Destination, Source
 from grant_webhook.gate.times import time_zone
 from grant_webhook.words import choose_from
 
-_HMAC_PLACE = ("reply.answer", "hmac")
 _PATH = r"([^.]+(\.[^.]+)*)?"
-# Left over from a preset of another method, any other key is harmless. These would seem to protect something.
-_NEVER_IGNORED = ("key", "key_prefix", "field", "key_urls", "issuers", "audience", "claims", "secret_claim")
+# Left over from a preset of another method, most keys of `auth` are harmless. These would seem to protect something.
+_ONLY_FOR_METHODS = {
+    ("hmac", "public_key"): ("key", "key_prefix"),
+    ("token",): ("field",),
+    ("certificate", "jwt"): ("key_urls",),
+    ("jwt",): ("issuers", "audience", "claims", "secret_claim"),
+}
 _QUOTING = """Quote a name with spaces or hyphens as "Award ID", a text as 'paid', and a number as `100`."""
 _LOOK_ALIKES = "[\u00a0\u2018\u2019\u201c\u201d]"
 _PASTED = "It has a curly quote or a no-break space: type it again in plain text."
 _MAX_REORDER_SECONDS = 180
-_MAY_BE_SUCCESS = range(200, 500)
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _OUR_HEADERS = r"(?i)webhook-(id|timestamp|signature)|content-(type|length)|host|transfer-encoding"
 
@@ -53,7 +63,7 @@ def destination_mistakes(destination: Destination) -> Iterator[str]:
         yield "secret_header: every delivery sets that header itself. Choose another."
     if not all(name.strip() for name in destination.types):
         yield "types: a type cannot be empty."
-    if not all(status in _MAY_BE_SUCCESS for status in destination.success):
+    if not all(status in range(200, 500) for status in destination.success):
         yield "success: each must be a status from 200 to 499."
     for key, text in (("when", destination.when), ("body", destination.body)):
         if text:
@@ -72,13 +82,8 @@ def expression_mistakes(text: str, source: Source | None = None) -> Iterator[str
 
 
 def source_mistakes(source: Source) -> Iterator[str]:
-    yield from _in_locations(source)
-    yield from _in_the_method(source)
-    yield from _in_the_body(source)
-    yield from _in_mapping(source)
-    yield from _in_expressions(source)
-    yield from _in_delivery(source)
-    yield from _in_the_reply(source)
+    for mistakes in (_in_headers, _in_auth, _in_body, _in_event, _in_expressions, _in_delivery, _in_reply):
+        yield from mistakes(source)
 
 
 def _in_delivery(source: Source) -> Iterator[str]:
@@ -97,7 +102,7 @@ def _in_delivery(source: Source) -> Iterator[str]:
         yield "order.ties: must list each pattern once."
 
 
-def _in_locations(source: Source) -> Iterator[str]:
+def _in_headers(source: Source) -> Iterator[str]:
     auth, timestamp = source.auth, source.timestamp
     if auth.method != "basic" and sum(map(bool, (auth.header, auth.query, auth.field))) != 1:
         yield "auth.header: set either it, auth.query or auth.field. Authentication cannot be turned off."
@@ -111,12 +116,7 @@ def _in_locations(source: Source) -> Iterator[str]:
             yield f"{name}.position: set either it or {name}.prefix."
         if not rule.separators:
             yield f"{name}.separators: must hold at least one character."
-    yield from _in_the_timestamp(source)
-
-
-def _in_the_timestamp(source: Source) -> Iterator[str]:
-    timestamp = source.timestamp
-    is_shared = timestamp.header and timestamp.header.lower() == source.auth.header.lower()
+    is_shared = timestamp.header and timestamp.header.lower() == auth.header.lower()
     if is_shared and not (timestamp.prefix or timestamp.position):
         yield "timestamp.prefix: set it or timestamp.position, since the signature is in the same header."
     yield from (f"timestamp.header: {mistake}" for mistake in _reading_a_credential(source, "header", timestamp.header))
@@ -126,13 +126,13 @@ def _in_the_timestamp(source: Source) -> Iterator[str]:
         yield "timestamp.header: is needed, or freshness would not be checked."
 
 
-def _in_the_method(source: Source) -> Iterator[str]:
-    auth, method = source.auth, method_named(source.auth.method)
-    yield from method.mistakes(source)
+def _in_auth(source: Source) -> Iterator[str]:
+    auth = source.auth
+    yield from method_named(auth.method).mistakes(source)
     for piece in unknown_placeholders(auth.signs):
         yield f"auth.signs: unknown placeholder {piece}. {choose_from(piece, PLACEHOLDERS)}"
-    for key, default in Auth._field_defaults.items():
-        if key not in method.SETTINGS and key in _NEVER_IGNORED and getattr(auth, key) != default:
+    for key in (key for methods, keys in _ONLY_FOR_METHODS.items() if auth.method not in methods for key in keys):
+        if getattr(auth, key) != getattr(Auth(), key):
             yield f'auth.{key}: does not apply where auth.method is "{auth.method}".'
     if any(url_mistake(url) or not url.startswith("https://") for url in auth.key_urls):
         yield "auth.key_urls: each must be a whole https:// URL, with no user name or password."
@@ -140,7 +140,7 @@ def _in_the_method(source: Source) -> Iterator[str]:
         yield 'auth.field: must be a field\'s name, or a path such as "data.token".'
 
 
-def _in_the_body(source: Source) -> Iterator[str]:
+def _in_body(source: Source) -> Iterator[str]:
     body = source.body
     if body.brackets and body.format != "form":
         yield 'body.brackets: needs body.format = "form".'
@@ -163,7 +163,7 @@ def _extends_ascii(charset: str) -> bool:
         return False
 
 
-def _in_the_reply(source: Source) -> Iterator[str]:
+def _in_reply(source: Source) -> Iterator[str]:
     reply = source.reply
     if reply.status not in (0, *range(200, 300)):
         yield "reply.status: must be from 200 to 299."
@@ -180,7 +180,7 @@ def _in_the_reply(source: Source) -> Iterator[str]:
             yield f"probe.{key}: is not a regular expression: {error}."
 
 
-def _in_mapping(source: Source) -> Iterator[str]:
+def _in_event(source: Source) -> Iterator[str]:
     event, order = source.event, source.order
     if not event.id:
         yield 'event.id: is needed. If the sender has none, use "hash(@)".'
@@ -204,27 +204,23 @@ def _in_mapping(source: Source) -> Iterator[str]:
 
 
 def _in_expressions(source: Source) -> Iterator[str]:
+    event, reply = source.event, source.reply
     mapped = ("id", "type", "occurred_at", "sequence", "resource_id")
-    expressions = {f"event.{name}": getattr(source.event, name) for name in mapped}
-    optional = {
-        "event.when": source.event.when,
-        "body.batch": source.body.batch,
-        "reply.challenge": source.reply.challenge,
-        "reply.answer": source.reply.answer,
-    }
-    expressions |= {key: (text,) for key, text in optional.items() if text}
-    for key, alternatives in expressions.items():
-        for text in alternatives:
-            if mistakes := list(expression_mistakes(text, source)):
-                yield from (f"{key}: {mistake}" for mistake in mistakes)
-                continue
-            tree = syntax_tree(text)
-            called = {call["value"] for call in calls(tree)}
-            if "hmac" in called and (key, source.auth.method) != _HMAC_PLACE:
-                yield f'{key}: hmac() is only for reply.answer, where auth.method is "hmac".'
-            # With a hash, the clock tells apart pings that are all alike. Otherwise it only admits retries.
-            if key == "event.id" and (tree["type"] == "literal" or ("arrival_time" in called and "hash" not in called)):
-                yield f'{key}: must differ between events and survive a retry. If nothing does, use "hash(@)".'
+    optional = {"event.when": event.when, "body.batch": source.body.batch}
+    optional |= {"reply.challenge": reply.challenge, "reply.answer": reply.answer}
+    expressions = [(f"event.{name}", text) for name in mapped for text in getattr(event, name)]
+    expressions += [(key, text) for key, text in optional.items() if text]
+    for key, text in expressions:
+        if mistakes := list(expression_mistakes(text, source)):
+            yield from (f"{key}: {mistake}" for mistake in mistakes)
+            continue
+        called = functions_called(text)
+        if "hmac" in called and (key != "reply.answer" or source.auth.method != "hmac"):
+            yield f'{key}: hmac() is only for reply.answer, where auth.method is "hmac".'
+        # With a hash, the clock tells apart pings that are all alike. Otherwise it only admits retries.
+        is_by_clock = "arrival_time" in called and "hash" not in called
+        if key == "event.id" and (is_by_clock or syntax_tree(text)["type"] == "literal"):
+            yield f'{key}: must differ between events and survive a retry. If nothing does, use "hash(@)".'
 
 
 def _in_call(source: Source | None, call: Any) -> Iterator[str]:

@@ -5,17 +5,11 @@ from base64 import b64encode
 from functools import cache
 from urllib.parse import quote
 
-from grant_webhook.gate.formats.escapes import decode_base64
+from grant_webhook.gate.auth.keys import DECODERS
 from grant_webhook.gate.outcome import Outcome, Refusal, bad_signature
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import Auth, Timestamp
 from grant_webhook.gate.times import from_iso, is_number
-
-# The keys of `auth` that every kind of signature takes.
-SIGNATURE_SETTINGS = (
-    *("header", "query", "prefix", "position", "separators"),
-    *("algorithm", "encoding", "signs", "url", "body_hash_query"),
-)
 
 
 def signatures(auth: Auth, request: Request, most: int) -> list[bytes]:
@@ -23,11 +17,10 @@ def signatures(auth: Auth, request: Request, most: int) -> list[bytes]:
     texts = [entry for value in values for entry in entries(value, auth)]
     if len(texts) > most:
         raise bad_signature(f"more than {most} signature entries")
-    decode = bytes.fromhex if auth.encoding == "hex" else decode_base64
     decoded = []
     for text in texts:
         try:
-            decoded.append(decode(text))
+            decoded.append(DECODERS[auth.encoding](text))
         except ValueError:
             continue  # Another entry may be sound.
     return decoded

@@ -33,8 +33,6 @@ _CAUSES = {
 
 
 class Jwt(Method):
-    SETTINGS = ("header", "prefix", "key_urls", "issuers", "audience", "claims", "secret_claim")
-
     def offered(self, source: Source, request: Request) -> list[bytes]:
         token = text_after(source.auth.prefix, source.auth, request)
         try:

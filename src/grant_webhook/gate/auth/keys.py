@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from grant_webhook.gate.formats.escapes import decode_base64
 from grant_webhook.gate.source import Auth, Source
@@ -14,6 +14,8 @@ LOCAL_SECRET = "whsec_test_secret"
 
 # Gets the keys that a sender publishes at a URL, or raises OSError. The flag asks for a copy newer than the cached one.
 Fetch = Callable[[str, bool], bytes]
+
+DECODERS: dict[str, Callable[[str], bytes]] = {"text": str.encode, "base64": decode_base64, "hex": bytes.fromhex}
 
 
 class UnusableSecret(ValueError):
@@ -43,16 +45,9 @@ def key_bytes(auth: Auth, secret: str) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _decoded(secret: str, prefix: str, encoding: Literal["text", "base64", "hex"]) -> bytes:
-    text = secret.removeprefix(prefix)
+def _decoded(secret: str, prefix: str, encoding: str) -> bytes:
     try:
-        match encoding:
-            case "text":
-                key = text.encode()
-            case "base64":
-                key = decode_base64(text)
-            case "hex":
-                key = bytes.fromhex(text)
+        key = DECODERS[encoding](secret.removeprefix(prefix))
     except ValueError:
         form = f"{prefix} followed by {encoding}" if prefix else encoding
         raise UnusableSecret(f"the secret must be {form}, with nothing before it") from None

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
 
-from grant_webhook.gate.auth.credentials import SIGNATURE_SETTINGS, encoded, signatures, text_after, with_credential
+from grant_webhook.gate.auth.credentials import encoded, signatures, text_after, with_credential
 from grant_webhook.gate.auth.keys import Fetch, Key, UnusableSecret, key_bytes
 from grant_webhook.gate.auth.signed_content import signed_content, template_mistakes
 from grant_webhook.gate.formats.document import json_body, parse
@@ -24,8 +24,6 @@ _DIGEST_BYTES = {"sha1": 20, "sha256": 32, "sha512": 64}
 
 
 class Method(ABC):
-    SETTINGS: tuple[str, ...]  # The keys of `auth` that apply to it.
-
     @abstractmethod
     def offered(self, source: Source, request: Request) -> list[bytes]:
         """Return the request's well-formed credentials. One that is the secret itself is returned as its hash."""
@@ -50,8 +48,6 @@ class Method(ABC):
 class Hmac(Method):
     """An HMAC of the request, by a secret that both sides hold."""
 
-    SETTINGS = (*SIGNATURE_SETTINGS, "key", "key_prefix")
-
     def offered(self, source: Source, request: Request) -> list[bytes]:
         size = _DIGEST_BYTES[source.auth.algorithm]
         return [one for one in signatures(source.auth, request, MAX_SIGNATURE_ENTRIES) if len(one) == size]
@@ -71,8 +67,6 @@ class Hmac(Method):
 
 class Token(Method):
     """The secret itself, in a header, the query or the body."""
-
-    SETTINGS: tuple[str, ...] = ("header", "query", "field", "prefix")
 
     def offered(self, source: Source, request: Request) -> list[bytes]:
         auth = source.auth
@@ -113,8 +107,6 @@ class Token(Method):
 class Basic(Token):
     """HTTP Basic auth. The secret is `user:password`."""
 
-    SETTINGS = ("header",)
-
     def offered(self, source: Source, request: Request) -> list[bytes]:
         try:
             pair = decode_base64(text_after("Basic ", source.auth, request))
@@ -128,9 +120,8 @@ class Basic(Token):
         return super().verify(source, request, offered, keys, fetch)
 
     def sign(self, source: Source, request: Request, secret: str) -> Request:
-        return request._replace(
-            headers=request.headers | {"authorization": f"Basic {b64encode(secret.encode()).decode()}"}
-        )
+        credential = f"Basic {b64encode(secret.encode()).decode()}"
+        return request._replace(headers=request.headers | {"authorization": credential})
 
     def check_secret(self, auth: Auth, secret: str) -> None:
         if ":" not in secret:

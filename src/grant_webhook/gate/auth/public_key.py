@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
-from grant_webhook.gate.auth.credentials import SIGNATURE_SETTINGS, encoded, signatures, with_credential
+from grant_webhook.gate.auth.credentials import encoded, signatures, with_credential
 from grant_webhook.gate.auth.keys import LOCAL_SECRET, Fetch, Key, UnusableSecret, key_bytes
 from grant_webhook.gate.auth.methods import Method
 from grant_webhook.gate.auth.signed_content import signed_content, template_mistakes
@@ -35,16 +35,14 @@ _FILE = r"(?a)[\w-][\w.-]{0,200}(/[\w-][\w.-]{0,200}){0,8}"
 class PublicKeySignature(Method):
     """The source's secret is the public key."""
 
-    SETTINGS: tuple[str, ...] = (*SIGNATURE_SETTINGS, "key", "key_prefix")
-
     def offered(self, source: Source, request: Request) -> list[bytes]:
         found = signatures(source.auth, request, MAX_PUBLIC_KEY_SIGNATURES)
         return [one for one in found if len(one) >= _SHORTEST_SIGNATURE_BYTES]
 
     def verify(self, source: Source, request: Request, offered: list[bytes], keys: Sequence[Key], fetch: Fetch) -> Key:
         for key in keys:
-            public = _load(key.secret, source.auth.key_prefix)
-            if is_signed(public, source.auth, signed_content(source, request, key.secret), offered):
+            public = self._public_key(source.auth, key.secret, request, fetch)
+            if _is_signed(public, source.auth, signed_content(source, request, key.secret), offered):
                 return key
         raise bad_signature()
 
@@ -55,6 +53,9 @@ class PublicKeySignature(Method):
     def check_secret(self, auth: Auth, secret: str) -> None:
         _load(secret, auth.key_prefix)
 
+    def _public_key(self, auth: Auth, secret: str, request: Request, fetch: Fetch) -> PublicKey:
+        return _load(secret, auth.key_prefix)
+
 
 class CertificateSignature(PublicKeySignature):
     """The request names a certificate that the sender publishes.
@@ -62,18 +63,6 @@ class CertificateSignature(PublicKeySignature):
     One certificate signs for all of the sender's customers. So the source's secret is the name of our own
     account or webhook there, and is part of what is signed.
     """
-
-    SETTINGS = (*SIGNATURE_SETTINGS, "certificate_header", "key_urls")
-
-    def verify(self, source: Source, request: Request, offered: list[bytes], keys: Sequence[Key], fetch: Fetch) -> Key:
-        for key in keys:
-            if key.secret == LOCAL_SECRET:
-                public: PublicKey = local_private_key(key.secret).public_key()
-            else:
-                public = _published(source.auth, request, fetch)
-            if is_signed(public, source.auth, signed_content(source, request, key.secret), offered):
-                return key
-        raise bad_signature()
 
     def check_secret(self, auth: Auth, secret: str) -> None:
         key_bytes(auth, secret)
@@ -88,6 +77,28 @@ class CertificateSignature(PublicKeySignature):
         if "{secret}" not in auth.signs:
             yield "auth.signs: must include {secret}, or a delivery to any other customer of the sender would pass."
 
+    def _public_key(self, auth: Auth, secret: str, request: Request, fetch: Fetch) -> PublicKey:
+        """Fetch the certificate. It is trusted because the sender's own host serves it over HTTPS."""
+        if secret == LOCAL_SECRET:
+            return local_private_key(secret).public_key()
+        from cryptography.x509 import load_pem_x509_certificate  # noqa: PLC0415 - slow to load, and seldom needed
+
+        url = request.header(auth.certificate_header) or ""
+        if not any(url.startswith(folder) and re.fullmatch(_FILE, url[len(folder) :]) for folder in auth.key_urls):
+            raise bad_signature(f"{auth.certificate_header} names no certificate under auth.key_urls")
+        for refresh in (False, True):
+            try:
+                certificate = load_pem_x509_certificate(fetch(url, refresh))
+                public = _usable(certificate.public_key())
+            except OSError as error:
+                raise keys_unavailable(error) from None
+            except (ValueError, UnsupportedAlgorithm):
+                continue  # The cached copy may be an error page.
+            if not certificate.not_valid_before_utc <= request.received_at <= certificate.not_valid_after_utc:
+                raise bad_signature("the certificate was not valid when the request arrived")
+            return public
+        raise keys_unavailable("the answer is not a usable certificate")
+
 
 def local_private_key(secret: str) -> ed25519.Ed25519PrivateKey:
     """The key that stands in for a sender's own on the local stack."""
@@ -96,7 +107,7 @@ def local_private_key(secret: str) -> ed25519.Ed25519PrivateKey:
     return ed25519.Ed25519PrivateKey.from_private_bytes(sha256(secret.encode()).digest())
 
 
-def is_signed(public: PublicKey, auth: Auth, content: bytes, offered: list[bytes]) -> bool:
+def _is_signed(public: PublicKey, auth: Auth, content: bytes, offered: list[bytes]) -> bool:
     """The key's own type chooses the scheme, so a request has no say in it."""
     digest = _HASHES[auth.algorithm]
     for signature in offered:
@@ -111,7 +122,7 @@ def is_signed(public: PublicKey, auth: Auth, content: bytes, offered: list[bytes
     return False
 
 
-def usable(public: object) -> PublicKey:
+def _usable(public: object) -> PublicKey:
     if not isinstance(public, PublicKey):
         raise UnusableSecret("the public key must be for RSA, ECDSA or Ed25519")
     if isinstance(public, rsa.RSAPublicKey) and public.key_size < _WEAKEST_RSA_BITS:
@@ -131,7 +142,7 @@ def _load(secret: str, key_prefix: str) -> PublicKey:
         public = _decode(bytes.fromhex(text) if re.fullmatch("[0-9A-Fa-f]+", text) else decode_base64(text))
     except (ValueError, UnsupportedAlgorithm):
         raise UnusableSecret("the secret must be the sender's public key or certificate: PEM, base64 or hex") from None
-    return usable(public)
+    return _usable(public)
 
 
 def _decode(der: bytes) -> object:
@@ -150,24 +161,3 @@ def _as_der(signature: bytes, public: ec.EllipticCurvePublicKey) -> bytes:
     if len(signature) != 2 * size:
         return signature
     return encode_dss_signature(int.from_bytes(signature[:size]), int.from_bytes(signature[size:]))
-
-
-def _published(auth: Auth, request: Request, fetch: Fetch) -> PublicKey:
-    """Fetch the certificate. It is trusted because the sender's own host serves it over HTTPS."""
-    from cryptography.x509 import load_pem_x509_certificate  # noqa: PLC0415 - slow to load, and seldom needed
-
-    url = request.header(auth.certificate_header) or ""
-    if not any(url.startswith(folder) and re.fullmatch(_FILE, url[len(folder) :]) for folder in auth.key_urls):
-        raise bad_signature(f"{auth.certificate_header} names no certificate under auth.key_urls")
-    for refresh in (False, True):
-        try:
-            certificate = load_pem_x509_certificate(fetch(url, refresh))
-            public = usable(certificate.public_key())
-        except OSError as error:
-            raise keys_unavailable(error) from None
-        except (ValueError, UnsupportedAlgorithm):
-            continue  # The cached copy may be an error page.
-        if not certificate.not_valid_before_utc <= request.received_at <= certificate.not_valid_after_utc:
-            raise bad_signature("the certificate was not valid when the request arrived")
-        return public
-    raise keys_unavailable("the answer is not a usable certificate")

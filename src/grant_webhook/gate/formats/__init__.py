@@ -1,4 +1,1 @@
-"""Parses and redacts request bodies.
-
-Each format is a module with `parse` and `without_field`, which `document` loads when it meets such a body.
-"""
+"""Parses and redacts request bodies. `document` loads the module of a format when it meets such a body."""

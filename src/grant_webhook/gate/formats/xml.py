@@ -44,7 +44,10 @@ def without_field(body: bytes, name: str) -> bytes:
             continue
         if not depth:
             kept += [body[start : tag.start()], b"<%b/>" % tag["name"]]
-        depth += -1 if tag["closes"] else not tag[0].endswith(b"/>")
+        if tag["closes"]:
+            depth -= 1
+        elif not tag[0].endswith(b"/>"):
+            depth += 1
         start = tag.end()
     return re.sub(_ATTRIBUTE % pattern, rb'\1""', b"".join(kept) + (b"" if depth else body[start:]))
 
@@ -74,7 +77,8 @@ class _Builder:
         for name, value in attributes.items():
             if name.partition(":")[0] != "xmlns":
                 # Two attributes can differ in their prefix alone, and then the second keeps it.
-                members[f"@{name if f'@{_local(name)}' in members else _local(name)}"] = value
+                key = f"@{_local(name)}"
+                members[f"@{name}" if key in members else key] = value
         self._open.append(_Element(members, []))
 
     def text(self, text: str) -> None:

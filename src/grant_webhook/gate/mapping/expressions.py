@@ -209,6 +209,10 @@ def names_read(function: str, expressions: tuple[str, ...]) -> list[str]:
     return [call["children"][0]["value"] for tree in trees for call in calls(tree) if call["value"] == function]
 
 
+def functions_called(*expressions: str) -> set[str]:
+    return {call["value"] for expression in expressions if expression for call in calls(syntax_tree(expression))}
+
+
 def calls(node: Any) -> Iterator[Any]:
     """Yield every function call in a syntax tree."""
     if isinstance(node, dict):

@@ -31,17 +31,14 @@ def shortcut(node: Any) -> Search:
             operand = shortcut(left)
             return lambda value, functions: (operand(value, functions) == text) == (test == "eq")
         case "function_expression", name, arguments:
-            return _call(name, list(map(shortcut, arguments)))
+            each = list(map(shortcut, arguments))
+            return lambda value, functions: functions.call_function(name, [one(value, functions) for one in each])
         case "multi_select_list", _, members:
             each = list(map(shortcut, members))
             return lambda value, functions: None if value is None else [one(value, functions) for one in each]
         case kind, _, parts if kind in _JOINS:
             return reduce(_JOINS[kind], map(shortcut, parts))
     raise NotImplementedError
-
-
-def _call(name: str, arguments: list[Search]) -> Search:
-    return lambda value, functions: functions.call_function(name, [one(value, functions) for one in arguments])
 
 
 def _then(first: Search, second: Search) -> Search:
