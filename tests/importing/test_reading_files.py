@@ -12,7 +12,7 @@ from grant_webhook.importing.cells import DateOrder, DecimalMark
 from grant_webhook.importing.columns import ImportOptions
 from grant_webhook.importing.mapping import InvalidRow, RowMapper
 from grant_webhook.importing.matching import fields_of
-from grant_webhook.importing.reading import rows_of
+from grant_webhook.importing.reading import rows_of, table_of
 from grant_webhook.operations.errors import Failure
 from tests.model.blueprint import built_catalog
 from tests.support import award
@@ -37,6 +37,7 @@ def read(tmp_path):
         rows, results = rows_of(path, options, mapper.columns), []
         if mapper.columns.mistakes:
             raise Failure(*mapper.columns.mistakes)
+        mapper.values.survey(table_of(rows))
         for row in rows:
             try:
                 results.append(row.skipped or mapper.map(row).event.payload.decode())
@@ -91,6 +92,10 @@ def test_a_date_with_slashes_needs_its_order_stated(read):
     assert "row 2: created '03/04/2026 14:30' could have the day or the month first" in read(content)[0]
     assert read(content, date_order=DateOrder.DMY) == [PAYLOAD]
     assert "2026-03-04T14:30:00Z" in read(content, date_order=DateOrder.MDY)[0]
+
+
+def test_a_date_that_is_the_same_in_either_order_needs_none_stated(read):
+    assert read(CLEAN.replace("2026-04-03T14:30:00Z", "04/04/2026 14:30")) == [PAYLOAD.replace("04-03", "04-04")]
 
 
 def test_a_time_with_no_offset_is_in_the_stated_zone(read):

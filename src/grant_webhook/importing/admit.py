@@ -23,7 +23,7 @@ _PART_BYTES = 256 * 1024
 
 def plan_import(reconciliation: Reconciliation) -> Plan:
     """A file can be long, so the plan has a step for each effect. The reconciliation has a line for each row."""
-    name, counts = reconciliation.source.name, Counter(reconciliation.effects.values())
+    name, counts = reconciliation.source.name, Counter(reconciliation.effects)
     steps = [Step(effect, name, detail=plural(count, "event")) for effect, count in counts.items()]
     summary = f"Import {plural(counts.total(), 'new event')} from the file with SHA-256 {reconciliation.file_sha256}."
     return Plan("events import", summary, steps, partial(_run, reconciliation))
@@ -49,7 +49,7 @@ def _parts(reconciliation: Reconciliation) -> Iterator[list[ArchivedRow]]:
     part, size = [], 0
     for number, line in reconciliation.report.items():
         if (row := reconciliation.rows.get(number)) and line.finding not in (RowStatus.ERASED, RowStatus.INVALID):
-            event_ids = tuple(dict.fromkeys((*reconciliation.known_ids.get(number, ()), row.event.event_id)))
+            event_ids = tuple(dict.fromkeys((*row.known_ids, row.event.event_id)))
             part.append(ArchivedRow(number, event_ids, row.envelope.request.headers, row.event.payload))
         else:
             part.append(ArchivedRow(number))
@@ -70,4 +70,4 @@ def _admit(reconciliation: Reconciliation, row: MappedRow) -> Step:
     request = row.envelope.request._replace(received_at=stack.now(), url=place)
     passed = Passed(row.envelope._replace(request=request), [event], [])
     ((outcome, _),) = Admission(stack, reconciliation.source, passed, Origin.IMPORT).run_or_raise()
-    return step._replace(effect=reconciliation.effects[row.number]) if outcome is Outcome.ACCEPTED else step
+    return step._replace(effect=row.effect) if outcome is Outcome.ACCEPTED else step

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import date, datetime, tzinfo
+from datetime import datetime, tzinfo
 from enum import StrEnum
 from functools import lru_cache
+from typing import TypeVar
 
 from grant_webhook.gate.times import from_iso, iso
 
@@ -33,6 +34,10 @@ class Unreadable(str):
     __slots__ = ()
 
 
+Way = TypeVar("Way", DateOrder, DecimalMark)  # A way to read a cell.
+
+ROUNDED = "was rounded by a spreadsheet: export the file again, with that column as text"
+DECIMAL = re.compile(r"-?\d+(?:\.\d+)?")
 TIME_OF_DAY = re.compile(r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?P<half>[AP]M)?", re.IGNORECASE)
 
 _ZONE = r"(?:(?:UTC|GMT)?(?P<offset>[+-]\d\d:?\d\d)|(?P<utc>Z|UTC|GMT)|(?P<zone>[A-Z]{3,4}))"
@@ -56,8 +61,10 @@ def iso_time(cell: str, order: DateOrder | None, zone: tzinfo | None) -> str | N
     found = _DATE_AND_TIME.fullmatch(cell)
     if not found or not (days := _days(found["day"])):
         return None
-    offset, causes = "Z" if found["utc"] else found["offset"] or "", []
-    if not (day := days.get(None) or days.get(order)):
+    offset = "Z" if found["utc"] else found["offset"] or ""
+    day = _reading(days, order)
+    causes = []
+    if not day:
         unclear = "could have the day or the month first: pass --date-format dmy or mdy"
         causes.append(f"is not a date in the order {order}" if order else unclear)
     if not (zone or offset):
@@ -65,10 +72,10 @@ def iso_time(cell: str, order: DateOrder | None, zone: tzinfo | None) -> str | N
     if causes:
         raise ValueError(*causes)
     if found["hour"] is None:
-        return str(day)
+        return day
     hour = int(found["hour"])
     if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].upper() == "PM")
+        hour = hour % 12 + (12 if found["half"].upper() == "PM" else 0)
     text = f"{day}T{hour:02d}{found['rest']}{offset}"
     return iso(from_iso(_in_named_zone(text, found["zone"], zone) if found["zone"] else text, zone))
 
@@ -76,9 +83,10 @@ def iso_time(cell: str, order: DateOrder | None, zone: tzinfo | None) -> str | N
 def json_number(cell: str, mark: DecimalMark | None) -> str | None:
     """Rewrite an amount such as `$1,250.00` or `1.250,00` in JSON. Return None if the cell is no number."""
     readings = numbers_in(cell)
-    if mark is None and len(set(readings.values())) > 1:
+    number = _reading(readings, mark)
+    if readings and not mark and not number:
         raise ValueError("could be thousands or a fraction: pass --decimal-mark point or comma")
-    return readings.get(mark) if mark else next(iter(readings.values()), None)
+    return number
 
 
 def numbers_in(cell: str) -> dict[DecimalMark, str]:
@@ -96,21 +104,25 @@ def numbers_in(cell: str) -> dict[DecimalMark, str]:
     return readings
 
 
-def days_in(cell: str) -> dict[DateOrder | None, date]:
-    """The day that a cell has in each order, or under None if it needs no order."""
-    return _days(found["day"]) if (found := _DATE_AND_TIME.fullmatch(cell)) else {}
+def days_in(cell: str) -> dict[DateOrder, str]:
+    """The day that a cell has in each order, in ISO 8601."""
+    found = _DATE_AND_TIME.fullmatch(cell)
+    return _days(found["day"]) if found else {}
 
 
-def order_shown(cells: Iterable[str]) -> DateOrder | None:
-    """The only order in which all of these are dates, as where one is 12/29/2026."""
-    fitting = set(DateOrder).intersection(*(days for days in map(days_in, cells) if days and None not in days))
+def only_fit(cells: Iterable[Mapping[Way, str]]) -> Way | None:
+    """Given each cell's readings, the only order or mark that fits them all, as where one is 12/29/2026 or 25.50."""
+    ways = [set(readings) for readings in cells if readings]
+    fitting = set.intersection(*ways) if ways else set()
     return fitting.pop() if len(fitting) == 1 else None
 
 
-def mark_shown(cells: Iterable[str]) -> DecimalMark | None:
-    """The only mark with which all of these are numbers, as where one is 25.50."""
-    fitting = set(DecimalMark).intersection(*filter(None, map(numbers_in, cells)))
-    return fitting.pop() if len(fitting) == 1 else None
+def _reading(readings: Mapping[Way, str], way: Way | None) -> str | None:
+    """With no order or mark to go by, a cell is read only if it can mean just one thing."""
+    if way:
+        return readings.get(way)
+    meanings = set(readings.values())
+    return meanings.pop() if len(meanings) == 1 else None
 
 
 def _in_named_zone(text: str, name: str, zone: tzinfo | None) -> str:
@@ -122,11 +134,12 @@ def _in_named_zone(text: str, name: str, zone: tzinfo | None) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _days(text: str) -> dict[DateOrder | None, date]:
-    spaced, days = re.sub(r"[\s,./-]+", " ", text).strip(), dict[DateOrder | None, date]()
-    for order, patterns in (*_DAYS_IN_ORDER.items(), (None, _PLAIN_DAYS)):
-        for pattern in patterns:
+def _days(text: str) -> dict[DateOrder, str]:
+    spaced = re.sub(r"[\s,./-]+", " ", text).strip()
+    days = {}
+    for order, patterns in _DAYS_IN_ORDER.items():
+        for pattern in (*patterns, *_PLAIN_DAYS):
             with suppress(ValueError):
-                days[order] = datetime.strptime(spaced, pattern).date()  # noqa: DTZ007 - only the date is used
+                days[order] = str(datetime.strptime(spaced, pattern).date())  # noqa: DTZ007 - only the date is used
                 break
     return days

@@ -75,7 +75,7 @@ def meaning(value: Any) -> str:
 
 
 def _agree(in_row: Any, other: Any) -> bool:
-    if in_row == other or _as_code(in_row) == _as_code(other):
+    if in_row == other or as_code(in_row) == as_code(other):
         return True
     if _amounts(in_row) == {meaning(other)} or _amounts(other) == {meaning(in_row)}:
         return True
@@ -90,7 +90,8 @@ def _agree(in_row: Any, other: Any) -> bool:
     return timedelta(0) <= time - start < timedelta(seconds=1 if start.second else 60)
 
 
-def _as_code(value: Any) -> str:
+def as_code(value: Any) -> str:
+    """The same for `Under Review` and `under_review`."""
     return meaning(value).casefold().replace(" ", "_")
 
 

@@ -5,7 +5,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from decimal import Decimal
 from itertools import count, islice, product
 from pathlib import Path
@@ -43,26 +42,32 @@ def rows_of(path: Path, options: ImportOptions, columns: Columns) -> list[Row]:
     if start == _ZIP:
         from grant_webhook.importing.workbook import sheet_rows  # noqa: PLC0415 - slow to load, and no function has it
 
-        return _table_rows(sheet_rows(path, options.sheet), columns, is_ragged=True)
+        return list(_table_rows(sheet_rows(path, options.sheet), columns, is_ragged=True))
     if start == _OLD_WORKBOOK:
         raise Failure(f"{path} is an .xls workbook, or has a password. Save it as .xlsx without one, or as CSV.")
-    if _STARTS_AS_JSON.match(text := _text(path, options.encoding)):
+    text = _text(path, options.encoding)
+    if _STARTS_AS_JSON.match(text):
         return list(_json_rows(text.rstrip()))
-    return _table_rows(_csv_records(text, columns), columns, is_ragged=False)
+    return list(_table_rows(_csv_records(text, columns), columns, is_ragged=False))
+
+
+def table_of(rows: list[Row]) -> list[dict[str, str]]:
+    return [row.content for row in rows if isinstance(row.content, dict) and row.content]
 
 
 def _text(path: Path, encoding: str) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Failure(f"{path} has over {MAX_FILE_BYTES:,} bytes. Split it, and import the oldest part first.")
     try:
-        with suppress(UnicodeError):
-            if "\0" not in (text := path.read_text(encoding)):
-                return text.removeprefix("\ufeff")
+        text = path.read_text(encoding)
+        if "\0" in text:  # As UTF-16 has, when it is read as another encoding.
+            raise UnicodeError
+    except UnicodeError:
+        advice = "Save it as UTF-8, or state its --encoding, such as windows-1252 or utf-16."
+        raise Failure(f"{path} is not {encoding} text. {advice}") from None
     except LookupError:
         raise WrongCall(f"There is no encoding {encoding}. Try windows-1252 or utf-16.") from None
-    raise Failure(
-        f"{path} is not {encoding} text. Save it as UTF-8, or state its --encoding, such as windows-1252 or utf-16."
-    )
+    return text.removeprefix("\ufeff")
 
 
 def _json_rows(text: str) -> Iterator[Row]:
@@ -107,10 +112,10 @@ def _csv_records(text: str, columns: Columns) -> list[list[str]]:
     return read
 
 
-def _table_rows(records: list[list[str]], columns: Columns, *, is_ragged: bool) -> list[Row]:
+def _table_rows(records: list[list[str]], columns: Columns, *, is_ragged: bool) -> Iterator[Row]:
     """The header is the first row with the most names that we know. A workbook leaves out a row's last empty cells."""
     if not any(map(any, records)):
-        return []
+        return
     header = max(records[:_TITLE_ROWS], key=lambda cells: (sum(map(columns.is_known, cells)), sum(map(bool, cells))))
     if not any(map(columns.is_known, header)):
         raise Failure(
@@ -120,60 +125,62 @@ def _table_rows(records: list[list[str]], columns: Columns, *, is_ragged: bool) 
     names = {index: name for index, name in enumerate(header) if name}
     if repeated := [name for name in names.values() if header.count(name) > 1]:
         raise Failure(f"Two columns are named {repeated[0]}: rename one.")
-    first, width, totals, rows, table = records.index(header) + 1, max(names) + 1, _Totals(columns), [], []
+    columns.take_header(list(names.values()))
+    first, width = records.index(header) + 1, max(names) + 1
+    totals = _Totals(columns)
     for number, cells in enumerate(records[first:], start=first + 1):
         if not any(cells) or cells == header:
             continue
         named = {name: cells[index] if index < len(cells) else "" for index, name in names.items()}
-        if not any(cells[width:]) and (skipped := totals.why_no_event(named)):
-            rows.append(Row(number, {}, skipped=skipped))
-        elif any(cells[width:]) or (len(cells) < width and not is_ragged):
-            rows.append(Row(number, {}, f"it has {len(cells)} cells, and the header has {width}"))
+        is_long = any(cells[width:])
+        if not is_long and (skipped := totals.why_no_event(named)):
+            yield Row(number, {}, skipped=skipped)
+            continue
+        totals.rows.append(named)
+        if is_long or (len(cells) < width and not is_ragged):
+            yield Row(number, {}, f"it has {len(cells)} cells, and the header has {width}")
         else:
-            rows.append(Row(number, named))
-            table.append(named)
-    columns.survey(list(names.values()), table)
-    return rows
+            yield Row(number, named)
 
 
 class _Totals:
     """Tells a total or a footer by its shape and its sums, so that it can be in any language."""
 
     def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        self._rows: list[dict[str, str]] = []
-        self._summed = 0
-        self._sums = defaultdict[tuple[str, DecimalMark], Decimal](Decimal)
-        self._at_last_total = 0, self._sums.copy()
+        self._identifies = columns.identifies
+        self.rows: list[dict[str, str]] = []  # The rows so far that are neither, which a total adds up.
+        self._after_last_total = 0  # Where in `rows` the next subtotal begins.
+        self._running = defaultdict[tuple[str, DecimalMark], list[Decimal]](lambda: [Decimal(0)])
 
     def why_no_event(self, row: dict[str, str]) -> str | None:
         """Such a row has empty cells, one label at most, and no id or date."""
-        texts = (name for name, cell in row.items() if cell and not numbers_in(cell))
-        if not all(row.values()) and len(labelled := list(islice(texts, 2))) <= 1:
-            label = row[labelled[0]] if labelled else ""
-            numbers = {name: cell for name, cell in row.items() if cell and name not in labelled}
-            is_label = not (isinstance(label, Unreadable) or _NO_LABEL.fullmatch(label) or days_in(label))
-            if is_label and not numbers and label == next(iter(row.values())):
-                return f"it is only a note: {label[:60]}"
-            # A label where an id belongs is no donor's name. Without one, a number may be an id, or a second gift.
-            is_no_name = label == next(iter(row.values())) and any(map(self._columns.identifies, labelled))
-            is_id = (all if is_no_name else any)(map(self._columns.identifies, numbers))
-            if is_label and not is_id and self._are_sums(numbers, fewest_rows=1 if is_no_name else 2):
+        if all(row.values()):
+            return None
+        labelled = list(islice((name for name, cell in row.items() if cell and not numbers_in(cell)), 2))
+        label = row[labelled[0]] if labelled else ""
+        if len(labelled) > 1 or isinstance(label, Unreadable) or _NO_LABEL.fullmatch(label) or days_in(label):
+            return None
+        totals = {name: numbers_in(cell) for name, cell in row.items() if cell and name not in labelled}
+        starts_with_label = label == next(iter(row.values()))
+        if not totals:
+            return f"it is only a note: {label[:60]}" if starts_with_label else None
+        # A label where an id belongs is no donor's name. Without one, a number may be an id, or a second gift.
+        if starts_with_label and any(map(self._identifies, labelled)):
+            has_id, fewest_rows = all(map(self._identifies, totals)), 1
+        else:
+            has_id, fewest_rows = any(map(self._identifies, totals)), 2
+        starts = [start for start in (self._after_last_total, 0) if len(self.rows) - start >= fewest_rows]
+        for start, mark in product(starts, DecimalMark):
+            stated = {name: Decimal(readings.get(mark, "Infinity")) for name, readings in totals.items()}
+            errors = (abs(total - self._sum(name, mark, start)) for name, total in stated.items())
+            if not has_id and any(stated.values()) and max(errors) < _LESS_THAN_A_CENT:
+                self._after_last_total = len(self.rows)
                 return "it is the total of the rows above"
-        self._rows.append(row)
         return None
 
-    def _are_sums(self, totals: dict[str, str], fewest_rows: int) -> bool:
-        """Each of its whole column, or of the part since the last total."""
-        for name, cell in (pair for row in self._rows[self._summed :] for pair in row.items()):
-            for mark, number in numbers_in(cell).items():
-                self._sums[name, mark] += Decimal(number)
-        self._summed = len(self._rows)
-        for (start, before), mark in product((self._at_last_total, (0, {})), DecimalMark):
-            stated = [Decimal(numbers_in(cell).get(mark, "Infinity")) for cell in totals.values()]
-            sums = (self._sums[name, mark] - before.get((name, mark), 0) for name in totals)
-            errors = (abs(one - other) for one, other in zip(stated, sums, strict=True))
-            if any(stated) and self._summed - start >= fewest_rows and max(errors) < _LESS_THAN_A_CENT:
-                self._at_last_total = self._summed, self._sums.copy()
-                return True
-        return False
+    def _sum(self, column: str, mark: DecimalMark, start: int) -> Decimal:
+        """Of a column from this row on. Running sums are kept, since a long file may have many subtotals."""
+        running = self._running[column, mark]
+        for row in self.rows[len(running) - 1 :]:
+            running.append(running[-1] + Decimal(numbers_in(row[column]).get(mark, 0)))
+        return running[-1] - running[start]

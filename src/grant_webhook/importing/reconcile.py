@@ -1,8 +1,8 @@
-"""Compares each row of a file with what we hold. It changes nothing."""
+"""Compares each row of a file with the stored events. It changes nothing."""
 
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from hashlib import file_digest
@@ -17,12 +17,13 @@ from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.order import position
 from grant_webhook.gate.times import EPOCH, Span
 from grant_webhook.gate.verdict import Passed
-from grant_webhook.importing.columns import Fault, ImportOptions, PlaceInDay, fields_read
+from grant_webhook.importing.columns import ImportOptions, PlaceInDay, fields_read
 from grant_webhook.importing.known import Known, KnownEvents
 from grant_webhook.importing.mapping import InvalidRow, MappedRow, RowMapper, why_rows_have_no_id
 from grant_webhook.importing.matching import Fields, differences, fields_of, id_key, imported_id, match_key
-from grant_webhook.importing.reading import rows_of
+from grant_webhook.importing.reading import rows_of, table_of
 from grant_webhook.importing.units import Units
+from grant_webhook.importing.values import Fault
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, ShowProgress, Step, no_progress
@@ -41,8 +42,10 @@ _DAY_ALONE = (
     "give it a time, or pass --same-day first or last"
 )
 _FIELDS_NAMED = 5
+_SECOND = timedelta(seconds=1)
 _CLOCK_SKEW = timedelta(minutes=5)
-_EXAMPLES, _EXAMPLES_SOUGHT_AMONG = 20, 1000
+_EXAMPLES = 20
+_EXAMPLES_SOUGHT_AMONG = 1000
 _REHEARSED_TOGETHER = 1000
 
 
@@ -79,99 +82,113 @@ class Reconciliation:
         self.source = source._replace(to=()) if options.no_send else source
         with path.open("rb") as file:
             self.file_sha256 = file_digest(file, "sha256").hexdigest()
-        self.rows: dict[int, MappedRow] = {}
-        self.report: dict[int, Line] = {}
-        self.known_ids: dict[int, list[str]] = {}  # The events that each row is, or may be.
-        self.effects: dict[int, Effect] = {}  # Of each new row.
-        self.faults = defaultdict[Fault, list[int]](list)  # The rows that have each.
+        self.report: dict[int, Line] = {}  # By the row's number.
+        self.rows: dict[int, MappedRow] = {}  # Those that map to an event.
+        self.faults = defaultdict[Fault, list[int]](list)  # The numbers of the rows that have each.
 
-        examples, keys = _example_payloads(stack, name), stack.secrets.read(name).keys
+        examples = _example_payloads(stack, name)
         self._path = path
-        self._mapper = RowMapper(source, options, examples, keys, stack.now(), deployment.zone)
+        self._mapper = RowMapper(source, options, examples, stack.secrets.read(name).keys, stack.now(), deployment.zone)
         self._units = Units(source, examples, self._mapper.columns)
         self._known = KnownEvents(stack, name, options.match)
         self._match_rules = stack.marks.match_rules(name)
 
+    @property
+    def effects(self) -> list[Effect]:
+        """What will become of each new row."""
+        return [row.effect for row in self._new_rows()]
+
     def read_file(self, progress: ShowProgress = no_progress) -> None:
         """It goes on past whatever it can, so that one run names all that is wrong."""
-        columns, has_ids = self._mapper.columns, not why_rows_have_no_id(self.source, self.options)
         try:
-            rows = rows_of(self._path, self.options, columns)
+            rows = rows_of(self._path, self.options, self._mapper.columns)
         except Failure as failure:
-            columns.mistakes.append(str(failure))
+            self._mapper.columns.mistakes.append(str(failure))
             return
-        self._units.survey([row.content for row in rows if isinstance(row.content, dict) and row.content])
+        table = table_of(rows)
+        self._mapper.values.survey(table)
+        self._units.survey(table)
+        has_ids = not why_rows_have_no_id(self.source, self.options)
         for row in progress(rows, "rows read"):
             self.report[row.number] = Line(row.number, RowStatus.SKIPPED, detail=row.skipped)
             try:
-                if not row.skipped and (mapped := self._mapper.map(row)) and has_ids:
-                    self._add(mapped)
+                mapped = None if row.skipped else self._mapper.map(row)
             except InvalidRow as invalid:
                 self._set_invalid(row.number, *invalid.args)
+                continue
+            if mapped and has_ids:
+                mapped.effect = Effect.SENT if self.source.to else Effect.LOADED
+                self.rows[row.number] = mapped
+                self._set(mapped, RowStatus.IGNORED if mapped.event.ignored else RowStatus.NEW)
 
     def compare(self, progress: ShowProgress = no_progress) -> None:
         """A second run takes in the events that have come since the first."""
-        keys = {key for row in self._new_rows() for key in self._keys(row)}
-        resources = {one for row in self._new_rows() for one in (row.event.resource_id, row.event.event_id) if one}
-        self._known.read(keys, resources, self._days_covered(), progress)
-        pairs = [(row, known) for row in self._new_rows() if (known := self._known.match(self._keys(row)))]
-        statuses = progress(in_parallel(lambda pair: self._judge(*pair), pairs), "rows compared")
-        for (row, known), (status, detail) in zip(pairs, statuses, strict=True):
-            self._set(row, status, detail, known)
         rows = self._new_rows()
-        for row, found in zip(rows, self._known.lookalikes(row.event for row in rows), strict=True):
-            if found:
-                reason, other = found
-                self._set(row, RowStatus.ERASED if other.is_erased else RowStatus.DIFFERS, f"it {reason}", [other])
+        keys = {key for row in rows for key in self._keys(row)}
+        resources = {one for row in rows for one in (row.event.resource_id, row.event.event_id) if one}
+        found = self._known.read(keys, resources, self._days_covered(), progress)
+        matched = [(row, matches) for row in rows if (matches := self._known.match(self._keys(row)))]
+        findings = progress(in_parallel(lambda pair: self._judge(*pair), matched), "rows compared")
+        for (row, matches), finding in zip(matched, findings, strict=True):
+            row.known_ids = sorted(known.id for known in matches)
+            self._set(row, *finding)
+        for row, known, reason in self._known.lookalikes(self._new_rows()):
+            row.known_ids = [known.id]
+            self._set(row, RowStatus.ERASED if known.is_erased else RowStatus.DIFFERS, reason)
         self._find_repeats()
         if self.source.order.by != "sequence":
             self._place_in_their_days()
-        self._forecast(progress)
+        self._forecast({known.event.metadata.resource_id for known in found} - {None}, progress)
 
     def refusals(self) -> list[Failure]:
         """All that is wrong with the file or the options as a whole. With any of it, no row is admitted."""
-        causes = self._mapper.columns.mistakes or ([] if self.report else [f"{self._path} has no rows."])
-        if self._known.have_match_fields == {False}:
+        causes = list(self._mapper.columns.mistakes)
+        if not causes and not self.report:
+            causes.append(f"{self._path} has no rows.")
+        if self._known.match_fields_found is False:
             causes.append(
                 f"No signed event of {self.source.name} has {' and '.join(self.options.match)}, so no row could match "
                 "one. --match takes the fields as `events show` has them, and --column gives a column that name."
             )
-        no_id = filter(None, [why_rows_have_no_id(self.source, self.options)])
-        return [*map(WrongCall, no_id), *map(Failure, (*causes, *self._doubts_about_ids(), *self._units.doubts()))]
+        failures = [Failure(cause) for cause in (*causes, *self._doubts_about_ids(), *self._units.doubts())]
+        no_id = why_rows_have_no_id(self.source, self.options)
+        return [WrongCall(no_id), *failures] if no_id else failures
 
     def lines(self) -> list[Line]:
         """Each row, and then what we hold for the file's days and the file lacks."""
-        lines, (start, end) = list(self.report.values()), self._days_covered()
-        resembled = set(chain.from_iterable(self.known_ids.values()))
+        lines = list(self.report.values())
+        start, end = self._days_covered()
+        resembled = {event_id for row in self.rows.values() for event_id in row.known_ids}
         for known in sorted(self._known.events, key=lambda known: known.time):
             # An erased event cannot be compared, so the file has it if a row looks like it.
             is_in_file = known.id in (resembled if known.is_erased else self._known.matched)
             if start <= known.time < end and not is_in_file and known.event.state is not State.DUPLICATE:
-                about = known.id, known.event.metadata.resource_id, known.event.metadata.sequence
+                own = known.event.metadata
                 detail = "it was erased: see that no new row is the same" if known.is_erased else None
-                lines.append(Line(None, RowStatus.NOT_IN_FILE, *about, detail))
+                lines.append(Line(None, RowStatus.NOT_IN_FILE, known.id, own.resource_id, own.sequence, detail))
         return lines
 
     def new_rows_by_resource(self) -> list[list[MappedRow]]:
         """In their source's order. Rows that tie keep the file's, or its reverse if it lists the newest first."""
-        times, groups = self._times(), defaultdict(list)
+        times = self._times()
         direction = -1 if times and times[0] > times[-1] else 1
 
         def place(row: MappedRow) -> tuple[str, datetime, int]:
             event, time = row.event, row.event.occurred_at
             return position(self.source.order.by, event.sequence, time, event.stage), time, direction * row.number
 
+        groups = defaultdict(list)
         for row in sorted(self._new_rows(), key=place):
             groups[row.event.resource_id or row.number].append(row)
         return list(groups.values())
 
     def _doubts_about_ids(self) -> Iterator[str]:
         """In an export of records `id` is the record's own, so each signed delivery would become a second event."""
-        rules, resources = self.source.event, fields_read(self.source.event.resource_id)
+        resources = fields_read(*self.source.event.resource_id)
         if self.options.match or not resources or {row.event.resource_id for row in self.rows.values()} != {None}:
             return
-        for field in fields_read(rules.id):
-            if (column := self._mapper.columns.layout.get(field)) and field not in self.options.columns.values():
+        for field in fields_read(*self.source.event.id):
+            if (column := self._mapper.columns.of_field.get(field)) and field not in self.options.columns.values():
                 example = next((one for one in resources if one.endswith(f".{field}")), "FIELD")
                 yield (
                     f"No row has a resource, so the column {column} may name records and not events. If so, pass "
@@ -184,23 +201,23 @@ class Reconciliation:
             return RowStatus.ERASED, None
         if row.match_key and all(row.earliest > known.event.metadata.arrived_at + _CLOCK_SKEW for known in matches):
             return RowStatus.DIFFERS, "it is dated after that event arrived, so it may be a change back"
-        fields, differing = {**fields_of(row.event.payload), **row.days}, []
+        fields = {**fields_of(row.event.payload), **row.days}
+        differing = []
         for event, time, _, payload in matches:
             theirs = fields_of(payload or payload_if_kept(self.stack, event) or b"{}", self.source.event.varies)
             # A file of records has the record's time, which is a moment before its event's.
             is_near = row.match_key and row.event.resource_id and timedelta(0) <= time - row.earliest < _CLOCK_SKEW
-            excused = self._mapper.columns.time_fields if is_near else ()
+            excused = self._mapper.values.time_fields if is_near else ()
             names = differences(row.event, fields, event.metadata, theirs)
             differing.append([name for name in names if name not in excused])
             if event.metadata.origin != Origin.IMPORT:
-                self._units.note(fields, theirs)
-        return (
-            (RowStatus.DIFFERS, f"in {_named(min(differing, key=len))}") if all(differing) else (RowStatus.STORED, None)
-        )
+                self._units.compare(fields, theirs)
+        closest = min(differing, key=len)
+        return (RowStatus.DIFFERS, f"in {_named(closest)}") if closest else (RowStatus.STORED, None)
 
     def _find_repeats(self) -> None:
         """Of two rows that are one event and disagree, neither is admitted."""
-        first_with: dict[object, int] = {}
+        first_with: dict[object, int] = {}  # The first row with each id, and with each place in a sequence.
         for row in self._new_rows():
             event = row.event
             place = (event.resource_id, event.sequence) if self.source.order.by == "sequence" else event.event_id
@@ -220,26 +237,28 @@ class Reconciliation:
     def _place_in_their_days(self) -> None:
         """A row with only a date cannot be ordered against another event of its resource on that day."""
         rows = [row for row in self._new_rows() if row.event.resource_id]
-        times = defaultdict[str | None, list[datetime]](list)
-        sharing = Counter((row.event.resource_id, row.earliest) for row in rows if row.days)
-        for row in (row for row in rows if not row.days):
-            insort(times[row.event.resource_id], row.event.occurred_at)
-        for event, time, *_ in (known for known in self._known.events if known.event.state is not State.RETRACTED):
-            is_by_arrival = self.source.order.by == "none" and event.metadata.origin != Origin.IMPORT
-            insort(times[event.metadata.resource_id], event.metadata.arrived_at if is_by_arrival else time)
-        for row in (row for row in rows if row.days):
-            own, ((field, day),) = times[row.event.resource_id], row.days.items()
+        date_only = [row for row in rows if row.days]
+        rows_on_day = Counter((row.event.resource_id, row.earliest) for row in date_only)
+        times = defaultdict[str | None, list[datetime]](list)  # Of each resource's other events, in order.
+        for row in rows:
+            if not row.days:
+                insort(times[row.event.resource_id], row.event.occurred_at)
+        for event, time, *_ in self._known.events:
+            if event.state is not State.RETRACTED:
+                is_by_arrival = self.source.order.by == "none" and event.metadata.origin != Origin.IMPORT
+                insort(times[event.metadata.resource_id], event.metadata.arrived_at if is_by_arrival else time)
+        for row in date_only:
+            own = times[row.event.resource_id]
             others = own[bisect_left(own, row.earliest) : bisect_left(own, self._midnight(row.earliest, days_on=1))]
-            if not self.options.same_day and (others or sharing[row.event.resource_id, row.earliest] > 1):
-                self._set_invalid(row.number, Fault(field, _DAY_ALONE, day))
+            if not self.options.same_day and (others or rows_on_day[row.event.resource_id, row.earliest] > 1):
+                self._set_invalid(row.number, *(Fault(field, _DAY_ALONE, day) for field, day in row.days.items()))
+            elif others and self.options.same_day is PlaceInDay.LAST:
+                row.event = row.event._replace(occurred_at=max(row.event.occurred_at, others[-1] + _SECOND))
             elif others:
-                start, second = row.event.occurred_at, timedelta(seconds=1)
-                is_last = self.options.same_day is PlaceInDay.LAST
-                time = max(start, others[-1] + second) if is_last else min(start, others[0] - second)
-                self.rows[row.number] = row._replace(event=row.event._replace(occurred_at=time))
+                row.event = row.event._replace(occurred_at=min(row.event.occurred_at, others[0] - _SECOND))
 
-    def _forecast(self, progress: ShowProgress) -> None:
-        """Rehearse the rows of each resource of which an event has newly been found. No other row can be late."""
+    def _forecast(self, resources: set[str | None], progress: ShowProgress) -> None:
+        """Rehearse the rows of these resources. A row can be late only if its resource has a stored event."""
 
         def rehearse(rows: list[MappedRow]) -> list[tuple[MappedRow, Step]]:
             rehearsal, steps = Rehearsal(self.stack), []
@@ -248,34 +267,26 @@ class Reconciliation:
                 steps += rehearsal.steps(self.source, passed, Origin.IMPORT)
             return list(zip(rows, steps, strict=True))
 
-        asked_for = Effect.SENT if self.source.to else Effect.LOADED
-        self.effects = {row.number: self.effects.get(row.number, asked_for) for row in self._new_rows()}
-        with_a_past = {known.event.metadata.resource_id for known in self._known.last_found} - {None}
-        groups = (rows for rows in self.new_rows_by_resource() if rows[0].event.resource_id in with_a_past)
+        groups = (rows for rows in self.new_rows_by_resource() if rows[0].event.resource_id in resources)
         for row, step in progress(chain.from_iterable(in_parallel(rehearse, groups)), "rows rehearsed"):
-            self.effects[row.number] = step.effect
+            row.effect = step.effect
             self._set(row, RowStatus.NEW, _FORECASTS.get(step.effect))
 
     def _new_rows(self) -> list[MappedRow]:
         return [row for number, row in self.rows.items() if self.report[number].finding is RowStatus.NEW]
 
     def _keys(self, row: MappedRow) -> list[str]:
-        """What a known event has if it is this row. An earlier import may have matched by other fields."""
+        """The keys under which a stored event is this row. An earlier import may have matched by other fields."""
         fields = fields_of(row.event.payload) if self._match_rules else {}
         earlier = filter(None, (match_key(paths, row.event, fields) for paths in self._match_rules))
-        return [*filter(None, [row.match_key]), *map(id_key, (row.event.event_id, *map(imported_id, earlier)))]
+        keys = [id_key(event_id) for event_id in (row.event.event_id, *map(imported_id, earlier))]
+        return [row.match_key, *keys] if row.match_key else keys
 
-    def _add(self, row: MappedRow) -> None:
-        """An ignored row may have no id."""
-        event, self.rows[row.number] = row.event, row
-        finding, event_id = (RowStatus.IGNORED, None) if event.ignored else (RowStatus.NEW, event.event_id)
-        self.report[row.number] = Line(row.number, finding, event_id, event.resource_id, event.sequence)
-
-    def _set(self, row: MappedRow, finding: RowStatus, detail: str | None, matches: Iterable[Known] = ()) -> None:
-        """A row that we hold is shown with our id for it."""
-        ids = self.known_ids[row.number] = sorted(known.id for known in matches)
-        about = ids[0] if ids else row.event.event_id, row.event.resource_id, row.event.sequence
-        self.report[row.number] = Line(row.number, finding, *about, detail)
+    def _set(self, row: MappedRow, finding: RowStatus, detail: str | None = None) -> None:
+        """A row that we hold is shown with our id for it. An ignored row may have no id of its own."""
+        event = row.event
+        event_id = None if event.ignored else min(row.known_ids, default=event.event_id)
+        self.report[row.number] = Line(row.number, finding, event_id, event.resource_id, event.sequence, detail)
 
     def _set_invalid(self, number: int, *faults: Fault) -> None:
         detail = "; ".join(map(str, faults))
@@ -291,13 +302,13 @@ class Reconciliation:
         return (self._midnight(min(times)), self._midnight(max(times), days_on=1)) if times else (EPOCH, EPOCH)
 
     def _midnight(self, time: datetime, days_on: int = 0) -> datetime:
-        local = time.astimezone(self._mapper.zone or UTC)
-        return datetime.combine(local.date() + timedelta(days=days_on), datetime.min.time(), local.tzinfo)
+        local = time.astimezone(self._mapper.values.zone or UTC)
+        return local.replace(hour=0, minute=0, second=0, microsecond=0, fold=0) + timedelta(days=days_on)
 
 
 def _named(fields: list[str]) -> str:
-    more = len(fields) - _FIELDS_NAMED
-    return ", ".join(fields[:_FIELDS_NAMED]) + (f" and {more} more" if more > 0 else "")
+    named = ", ".join(fields[:_FIELDS_NAMED])
+    return f"{named} and {len(fields) - _FIELDS_NAMED} more" if len(fields) > _FIELDS_NAMED else named
 
 
 def _example_payloads(stack: Stack, source: str) -> list[Fields]:

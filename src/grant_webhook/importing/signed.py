@@ -49,7 +49,7 @@ def _is_after_import(signed: EventMetadata, row: StoredEvent) -> bool:
 def _can_be_told_apart(
     stack: Stack, rules: list[list[str]], row: StoredEvent, signed: EventMetadata, fields: Fields
 ) -> bool:
-    """Whether a delivery has the shape of a row, and other values in the fields by which that row was matched."""
+    """Whether a delivery shares fields with a row, and differs in one by which that row was matched."""
     if (row_fields := _row_fields(stack, row)) is None:
         return all(match_key(paths, signed, fields) for paths in rules)
     row_id = row.metadata.event_id

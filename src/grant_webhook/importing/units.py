@@ -1,5 +1,6 @@
 """Finds a column that may be in dollars where its sender counts cents, or the other way round."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -10,46 +11,45 @@ from grant_webhook.gate.formats.document import parse
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import EPOCH
-from grant_webhook.importing.cells import Number, numbers_in
-from grant_webhook.importing.columns import DECIMAL, Columns
+from grant_webhook.importing.cells import DECIMAL, Number, numbers_in
+from grant_webhook.importing.columns import Columns, in_expression
 from grant_webhook.importing.matching import Fields, fields_of
 
 _TO_CENTS, _FROM_CENTS = Decimal(100), Decimal("0.01")
-_FAR_APART = 20  # Typical amounts that differ by so many times.
+_FAR_APART = 20  # If typical amounts differ by more times than this, they may be in different units.
 
 
 class Units:
     """A row that agrees with a signed event settles a field. Until one does, the amounts themselves must fit."""
 
     def __init__(self, source: Source, examples: Sequence[Fields], columns: Columns) -> None:
-        """Before any signed event has come, the preset's sample shows the sender's units."""
-        self._examples, self._columns = examples, columns
-        with suppress(Refusal):
+        self._examples = examples
+        with suppress(Refusal):  # Before any signed event has come, the preset's sample shows the sender's units.
             if not examples and (request := sample(source, EPOCH)):
                 self._examples = [fields_of(parse(source.body, request.body).text)]
+        self._columns = columns
         self._suspected: dict[str, Decimal | None] = {}  # What each field's cells would have to be multiplied by.
-        self._ratios: dict[str, set[Decimal]] = {}
+        self._ratios = defaultdict[str, set[Decimal]](set)  # Of a signed event's amount to its row's.
 
     def survey(self, table: Sequence[Mapping[str, str]]) -> None:
-        for field, column in self._columns.layout.items():
+        for field, column in self._columns.of_field.items():
             theirs = [str(one[field]) for one in self._examples if DECIMAL.fullmatch(str(one.get(field)))]
             if theirs and not self._columns.identifies(column):
                 ours = list(filter(None, (_as_written(row[column]) for row in table)))
-                self._suspected[field], self._ratios[field] = _factor(ours, theirs) if ours else None, set()
+                self._suspected[field] = _factor(ours, theirs) if ours else None
 
-    def note(self, row: Fields, signed: Fields) -> None:
-        """Take in a row and its event."""
-        for field, ratios in self._ratios.items():
+    def compare(self, row: Fields, signed: Fields) -> None:
+        for field in self._suspected:
             ours, theirs = str(row.get(field)), str(signed.get(field))
             if DECIMAL.fullmatch(ours) and DECIMAL.fullmatch(theirs) and Decimal(ours):
-                ratios.add(Decimal(theirs) / Decimal(ours))
+                self._ratios[field].add(Decimal(theirs) / Decimal(ours))
 
     def doubts(self) -> Iterator[str]:
-        for field, ratios in self._ratios.items():
-            factor = min(ratios & {_TO_CENTS, _FROM_CENTS}, default=self._suspected[field])
-            if factor and 1 not in ratios:
+        for field, suspected in self._suspected.items():
+            factor = min(self._ratios[field] & {_TO_CENTS, _FROM_CENTS}, default=suspected)
+            if factor and 1 not in self._ratios[field]:
                 in_cents, other = ("sender", "file") if factor > 1 else ("file", "sender")
-                column = self._columns.name_of(field)
+                column = in_expression(self._columns.of_field[field])
                 yield (
                     f"The {in_cents} seems to count {field} in cents, and the {other} does not. If so, pass --compute "
                     f"\"{field}=multiply({column}, '{factor}')\". If the units are the same, pass --compute "

@@ -13,7 +13,7 @@ from zipfile import ZipFile
 from openpyxl import load_workbook
 from openpyxl.styles.numbers import is_datetime
 
-from grant_webhook.importing.cells import Number, Unreadable
+from grant_webhook.importing.cells import ROUNDED, Number, Unreadable
 from grant_webhook.operations.errors import Failure
 
 MAX_INFLATED_BYTES = 50_000_000
@@ -44,7 +44,7 @@ def _check_size(file: BinaryIO) -> None:
 
 
 def _rows(file: BinaryIO, sheet: str | None) -> Iterator[list[str]]:
-    """The library gives formulas or their results, so the results are read only as far as there are formulas."""
+    """The library gives either formulas or their results. A second pass reads results, up to the last formula."""
     book = load_workbook(file, read_only=True, keep_links=False)
     names = [one.title for one in book.worksheets if any(cell.value is not None for row in _cells(one) for cell in row)]
     if sheet not in names and (sheet or len(names) > 1):
@@ -91,7 +91,7 @@ def _text(cell: Any) -> str:
         case bool():
             return str(value).lower()
         case int() | float() if abs(value) >= 10**_DIGITS_KEPT:
-            return Unreadable("was rounded by a spreadsheet: export the file again, with that column as text")
+            return Unreadable(ROUNDED)
         case int() if re.fullmatch("00+", cell.number_format):  # Such as a postcode.
             return str(value).zfill(len(cell.number_format))
         case int() | float():
