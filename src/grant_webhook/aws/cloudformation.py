@@ -88,7 +88,7 @@ def _listed(parameters: Mapping[str, str]) -> list["ParameterTypeDef"]:
 
 def _wait(aws: Aws, waiter: str, **subject: str) -> None:
     try:
-        aws.waiter("cloudformation", waiter).wait(**subject, WaiterConfig=_UP_TO_AN_HOUR)
+        aws.client("cloudformation").get_waiter(waiter).wait(**subject, WaiterConfig=_UP_TO_AN_HOUR)
     except WaiterError as error:
         (last,) = error.last_response.get("Stacks", [error.last_response])
         told = (last.get(key) for key in ("Status", "StatusReason", "StackStatus", "StackStatusReason"))

@@ -1,11 +1,13 @@
 """Makes every call to AWS, and overlaps their waits. The SDK's errors become `AwsError`."""
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
+from itertools import chain, islice
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import botocore.session
 from botocore import xform_name
@@ -26,11 +28,6 @@ if TYPE_CHECKING:
     from types_boto3_sns import SNSClient
     from types_boto3_sqs import SQSClient
     from types_boto3_sts import STSClient
-
-from collections import deque
-from collections.abc import Callable, Iterable
-from itertools import chain, islice
-from typing import TYPE_CHECKING, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -127,10 +124,6 @@ class Aws:
             rules = self._session.get_paginator_model(service).get_paginator(operation)
             model = self._session.get_service_model(service).operation_model(operation)
         return Paginator(partial(self.call, service, operation), rules, model)
-
-    def waiter(self, service: str, name: str) -> Any:
-        """botocore's own waiter. It raises `WaiterError` if the state that it waits for cannot come."""
-        return self.client(service).get_waiter(name)
 
     @property
     def region(self) -> str:

@@ -111,8 +111,8 @@ class DeadLetters:
         return self._listing("sealed", source, None)
 
     def _listing(self, kind: str, source: str | None, reason: str | None) -> Iterator[ListedLetter]:
-        folder = "" if source is None else f"{source}/" if reason is None else f"{source}/{reason}/"
-        for key, size, stored_at in self.bucket.objects(f"{kind}/{folder}"):
+        folders = (kind, source, reason) if source else (kind,)
+        for key, size, stored_at in self.bucket.objects("".join(f"{name}/" for name in folders if name)):
             _, its_source, its_reason, its_id = key.removesuffix(".json").split("/")
             if reason in (None, its_reason):
                 yield ListedLetter(key, kind == "authentic", its_source, its_reason, its_id, stored_at, size)

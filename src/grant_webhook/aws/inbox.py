@@ -5,13 +5,23 @@ docs/formats.md describes the item and its two indexes.
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import jiter
 
 from grant_webhook.aws.table import Condition, Item, Table
 from grant_webhook.events import audit
-from grant_webhook.events.event import Content, EventKey, EventMetadata, LastCopy, Mode, StoredEvent, digest
+from grant_webhook.events.event import (
+    Content,
+    EventKey,
+    EventMetadata,
+    LastCopy,
+    Mode,
+    StoredEvent,
+    digest,
+    resource_group,
+)
 from grant_webhook.events.lifecycle import TRANSITIONS, UNFINISHED, Actor, LostRace, State
 from grant_webhook.gate.source import DOCTOR
 from grant_webhook.gate.times import END_OF_TIME, from_iso, iso, sortable
@@ -25,6 +35,7 @@ MAX_HISTORY_STEPS = 50
 LONGEST_INDEX_LAG = timedelta(minutes=15)
 
 _MAX_KEY_BYTES = 2048
+_LATEST_EVENTS = 100
 _IS_NEW = Condition("attribute_not_exists(event_id)")
 
 
@@ -65,20 +76,22 @@ class Inbox:
             audit.record(rule.logged_as, *about, **note)
 
     def _replace(self, old: StoredEvent, new: StoredEvent, now: datetime) -> bool:
-        changes: Item = _index_keys(new.metadata, new.state, now) | {
+        # Only a finished event may expire, and the record of an erasure never does.
+        ttl_seconds = None if new.state in (*UNFINISHED, State.ERASED) else new.metadata.ttl_seconds
+        changes: Item = _index_keys(new.metadata, new.state, now) | {  # None removes an attribute.
             "facts": _facts(new.metadata),
             "receipt": new.receipt,
             "late": new.late,
             "publish_mode": new.mode,
             "history": _history(new.history),
+            "expires_at": int(now.timestamp()) + ttl_seconds if ttl_seconds else None,
+            "tie": new.tie or None,
+            "only_to": new.only_to or None,
         }
-        # Only a finished event may expire, and the record of an erasure never does.
-        ttl_seconds = None if new.state in (*UNFINISHED, State.ERASED) else new.metadata.ttl_seconds
-        optional: Item = {"expires_at": ttl_seconds and int(now.timestamp()) + ttl_seconds, "tie": new.tie}
-        optional |= {"only_to": new.only_to} | ({} if new.state in UNFINISHED else {"envelope": None, "payload": None})
-        changes |= {name: value for name, value in optional.items() if value}
-        assignments = ", ".join(f"{name} = :{name}" for name in changes)
-        removals = ", ".join(name for name in optional if name not in changes)
+        if new.state not in UNFINISHED:
+            changes |= {"envelope": None, "payload": None}
+        assignments = ", ".join(f"{name} = :{name}" for name, value in changes.items() if value is not None)
+        removals = ", ".join(name for name, value in changes.items() if value is None)
         values = {f":{name}": value for name, value in changes.items()}
         write = self.table.update(old.key._asdict(), f"SET {assignments} REMOVE {removals}", values, _unchanged(old))
         # Finding our own step means that the SDK retried a write which had landed.
@@ -118,10 +131,12 @@ class Inbox:
         """Lowest rank first."""
         return map(event_of, self.table.query(_places(group, "pending"), "by-resource", page_items=page_items))
 
-    def settled_of_group(self, group: str, page_items: int) -> Iterator[StoredEvent]:
-        """Highest rank first."""
-        items = self.table.query(_places(group, "settled"), "by-resource", backwards=True, page_items=page_items)
-        return map(event_of, items)
+    def latest_of_resource(self, source: str, resource_id: str) -> Iterator[EventMetadata]:
+        """Its lowest pending events, and then its highest settled ones, so that none is missed as it settles."""
+        for kind in ("pending", "settled"):
+            keys = _places(resource_group(source, resource_id), kind)
+            items = self.table.query(keys, "by-resource", backwards=kind == "settled", page_items=_LATEST_EVENTS)
+            yield from (event_of(item).metadata for item in islice(items, _LATEST_EVENTS))
 
     def between(self, group: str, lowest: str, highest: str) -> Iterator[StoredEvent]:
         """The events at or between two positions. The pending ones come first, so that none that settles is missed."""

@@ -9,11 +9,11 @@ import jiter
 from grant_webhook.aws.connection import Aws, AwsError, in_chunks, passing_over
 from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.settings import Settings
-from grant_webhook.events.event import EventKey
+from grant_webhook.events.event import EventKey, StoredEvent, digest
 
 MAX_MESSAGE_BYTES = 1024 * 1024
 NO_SUCH_QUEUE = ("AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist")
-_MAX_BATCH = 10
+MAX_BATCH = 10
 
 
 class QueueMessage(NamedTuple):
@@ -21,14 +21,6 @@ class QueueMessage(NamedTuple):
     body: str
     handle: str
     group: str = ""
-
-
-class Work(NamedTuple):
-    """A request that `publish` look at one event."""
-
-    key: EventKey
-    group: str
-    dedupe_id: str
 
 
 def for_sqs(document: bytes) -> bytes:
@@ -46,18 +38,19 @@ class Queues:
         self._sqs = aws.sqs
         self._settings = settings
 
-    def send_work(self, work: Iterable[Work]) -> None:
-        for batch in in_chunks(work, _MAX_BATCH):
+    def send_work(self, events: Iterable[StoredEvent], occasion: str = "") -> None:
+        """Ask `publish` to look at each. SQS drops a repeat of such a request, unless it is for a new `occasion`."""
+        for batch in in_chunks(events, MAX_BATCH):
             reply = self._sqs.send_message_batch(
                 QueueUrl=self._settings.work_queue_url,
                 Entries=[
                     {
                         "Id": str(number),
-                        "MessageBody": json.dumps(key._asdict()),
-                        "MessageGroupId": group,
-                        "MessageDeduplicationId": dedupe_id,
+                        "MessageBody": json.dumps(event.key._asdict()),
+                        "MessageGroupId": event.metadata.group,
+                        "MessageDeduplicationId": digest(*event.key, event.receipt, str(event.pending_since), occasion),
                     }
-                    for number, (key, group, dedupe_id) in enumerate(batch)
+                    for number, event in enumerate(batch)
                 ],
             )
             if failed := reply.get("Failed"):  # Part of a batch can fail under HTTP 200.
@@ -85,7 +78,7 @@ class Queues:
         """With a wait, SQS asks all its servers. Without one, an empty reply proves nothing."""
         options: dict[str, Any] = {} if hide_seconds is None else {"VisibilityTimeout": hide_seconds}
         reply = self._sqs.receive_message(
-            QueueUrl=url, MaxNumberOfMessages=_MAX_BATCH, WaitTimeSeconds=wait_seconds, **options
+            QueueUrl=url, MaxNumberOfMessages=MAX_BATCH, WaitTimeSeconds=wait_seconds, **options
         )
         return [QueueMessage(one["MessageId"], one["Body"], one["ReceiptHandle"]) for one in reply.get("Messages", ())]
 
@@ -98,7 +91,7 @@ class Queues:
 
     def hide(self, url: str, handles: Iterable[str], seconds: int) -> None:
         """Set when received messages show again. Any that SQS fails to change keep their present timeout."""
-        for batch in in_chunks(handles, _MAX_BATCH):
+        for batch in in_chunks(handles, MAX_BATCH):
             self._sqs.change_message_visibility_batch(
                 QueueUrl=url,
                 Entries=[

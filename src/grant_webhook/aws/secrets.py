@@ -99,8 +99,9 @@ class Secrets:
 
 def parse_secret(stored: str, version_id: str) -> Keyring:
     """Parse a secret's value: a plain string, the console's single key and value, or our list of keys."""
-    document: Any = {"secret": (text := tidy(stored))}
-    with suppress(ValueError):
+    text = tidy(stored)
+    document: Any = {"secret": text}
+    with suppress(ValueError):  # A plain secret may begin with a brace too.
         document = json.loads(text) if text.startswith("{") else document
     try:
         if "keys" in document:

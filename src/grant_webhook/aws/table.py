@@ -129,7 +129,9 @@ def decode(item: Mapping[str, Any]) -> Item:
 
 def _decode(value: dict[str, Any]) -> Any:
     ((kind, content),) = value.items()
-    return int(content) if kind == "N" else list(map(_decode, content)) if kind == "L" else content
+    if kind == "L":
+        return list(map(_decode, content))
+    return int(content) if kind == "N" else content
 
 
 def _encode_all(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def record(
     logger.info("%s source=%s event_id=%r", outcome, source, event_id, extra=line)
 
 
-def fault(outcome: Outcome | Action, error: Exception, source: str | None = None, event_id: str | None = None) -> None:
+def fault(outcome: Outcome | Action, error: Exception, source: str | None = None, **fields: Any) -> None:
     """Record an unexpected error by its type and place. Its message is left out, since it could quote a payload."""
     frames = [f"{frame.f_code.co_filename}:{line}" for frame, line in walk_tb(error.__traceback__)]
-    record(outcome, source, event_id, detail=f"unexpected {type(error).__name__}", frames=frames, problem="FAULT")
+    record(outcome, source, **fields, detail=f"unexpected {type(error).__name__}", frames=frames, problem="FAULT")

@@ -21,12 +21,12 @@ class Mode(StrEnum):
 
     LIVE = "live"
     REPLAY = "replay"  # It was sent before: flag it, and keep its version.
-    RELEASE = "release"  # It was withheld or held: give it its turn now, flagged if it is late.
+    RELEASE = "release"  # It was withheld or held: compare it with the watermark, and send it even if it is late.
     CORRECTION = "correction"  # Flag it as a replay, but give it a new version.
 
 
 class Hold(StrEnum):
-    """Why an event waits for an operator."""
+    """Why an event waits for an operator. `returning` describes the first two."""
 
     RETURNED = "returned"
     UNDONE = "undone"
@@ -70,8 +70,8 @@ class EventMetadata(NamedTuple):
     verified_by: str | None
     arrival: str  # Identifies the put that stored it.
     ignored: bool
-    position: str  # In its source's order. See `order.position`.
-    batch_index: int
+    position: str  # See `order.position`.
+    batch_index: int  # Its place in its delivery.
     order_by: str
     withhold_late: bool
     own_queue: bool  # Used only once its source has left sources.toml.
@@ -80,10 +80,10 @@ class EventMetadata(NamedTuple):
     origin: str = Origin.SENDER
     stage: int = 0  # Its place in a record's life, which orders events with the same time.
     claimed_at: str | None = None  # The sender's time, if that was in the future.
-    run: int = 1  # For an id made from the content. See `returning`.
+    run: int = 1  # Above 1 if its id is a hash of content that has come before. See `returning`.
     hold: str | None = None  # A `Hold`.
     amends: str | None = None  # The first id of the event that this is a new version of.
-    payload_hash: str | None = None  # Only where a changed payload is sent on unasked.
+    payload_hash: str | None = None  # Only with `event.amend`, which sends a changed payload by itself.
     copy: int = 1  # On a duplicate: how often the body under this id had changed when it came.
     checksum: str | None = None  # Of the payload, where `body_sha256` is not that. 0.2.0 and earlier stored none.
     is_history: bool = False  # Imported with --no-send, since the application already has it.
@@ -149,7 +149,7 @@ class LastCopy(NamedTuple):
 
     number: int
     body_sha256: str
-    # Of the newest version that has been sent on unasked, or else of the event itself.
+    # Of the newest version that `event.amend` has sent. They are empty until it sends one.
     payload_hash: str = ""
     occurred_at: str = ""
     checksum: str = ""  # Of its payload. A batch can differ where an event of it does not.
@@ -158,7 +158,7 @@ class LastCopy(NamedTuple):
 class StoredEvent(NamedTuple):
     metadata: EventMetadata
     state: State
-    receipt: str  # Renewed by each replay. It makes the message's deduplication id.
+    receipt: str  # Its `arrival`, until a replay renews it. It makes the message's deduplication id.
     late: bool = False
     # An index holds none of the following, so an event from a listing has their defaults.
     tie: bool = False
@@ -182,11 +182,12 @@ class StoredEvent(NamedTuple):
 
     @property
     def is_replay(self) -> bool:
-        """A released event that goes in its turn is news, so it is not flagged as a replay."""
+        """A released event that is not late is news to the application, so it is not flagged as a replay."""
         return self.late if self.mode is Mode.RELEASE else self.mode is not Mode.LIVE
 
     @property
     def takes_a_turn(self) -> bool:
+        """Whether it is compared with its resource's watermark, and may raise it."""
         return self.mode in (Mode.LIVE, Mode.RELEASE)
 
     @property

@@ -1,7 +1,9 @@
 """Decides whether an event is late, and gives it its version. Publishing, previews and releases all use this.
 
-Each resource has a watermark: the highest position that has been sent. An event above it goes, and raises it. An event
-below it is late. Positions compare only within an era, and a release or a change of `order.by` begins a new one.
+An event's *position* is its sequence, its time or its arrival, whichever its source's `order.by` names. A resource's
+*watermark* is the highest position that has been sent. An event *takes its turn* when it is compared with that: above
+it, the event is sent and raises it, and below it, the event is late. Positions compare only within an *era*, and
+`events release` or a change of `order.by` begins a new one. A *version* is a number that sorts by era, then position.
 """
 
 from bisect import bisect_right
@@ -23,6 +25,7 @@ _TRAIL_LENGTH = 12
 _TYPES_KEPT = 50
 _YEAR_ONE = datetime.min.replace(tzinfo=UTC)
 _ERA_DIGITS, _POSITION_DIGITS = 5, 21
+_ERA_AND_POSITION = slice(_ERA_DIGITS + _POSITION_DIGITS)  # Of a version.
 
 
 class Turn(StrEnum):
@@ -40,6 +43,7 @@ class Restart(NamedTuple):
     released_at: str = ""
 
     def leaves_behind(self, metadata: EventMetadata) -> bool:
+        """Whether an event is of the old sequence."""
         time = position_of(metadata, "time")
         return time < self.began_at and not (time > self.ended_at and (metadata.sequence or 0) < self.first)
 
@@ -47,7 +51,7 @@ class Restart(NamedTuple):
 class Era(NamedTuple):
     number: int
     order_by: str
-    # After a change of order, where the last event before it stands: in this order, and in the one before.
+    # Only after a change of `order.by`: the position of the last event before it, in the new order and in the old.
     floor: str = NOTHING_SENT
     ceiling_before: str | None = None
     restart: Restart = Restart()  # The latest, which may be that of an earlier era.
@@ -56,14 +60,14 @@ class Era(NamedTuple):
 
 class Watermark(NamedTuple):
     eras: tuple[Era, ...]
-    # Where the last event that went in its turn stands in each order. The source may change to any of them.
+    # By each `order.by`, the position of the last event that raised it. The source may change to any of them.
     positions: Mapping[str, str] = {}
-    # The receipts of the events that raised it last. After a crash, they get the same answer again.
+    # What the last events to raise it were told, by receipt. A retry after a crash would otherwise find them late.
     turns: tuple[tuple[str, Turn], ...] = ()
-    # Its latest positions, each with the hashed id of its event, so that a mistake can be taken back
-    # even if the events before it have expired.
+    # Its last few positions, each with the hashed id of its event. Retracting a mistake lowers it to the one before,
+    # even if that event has expired.
     trail: tuple[tuple[str, str], ...] = ()
-    newest: Mapping[str, str] = {}  # The highest version that was not late, by the hash of its type.
+    newest: Mapping[str, str] = {}  # By hashed event type, the highest version that was sent and was not late.
 
     @property
     def era(self) -> Era:
@@ -78,7 +82,7 @@ class Watermark(NamedTuple):
 
 
 def position(order_by: str, sequence: int | None, occurred_at: datetime, stage: int) -> str:
-    """Write an event's place in its source's order, such that text order is that order."""
+    """A position as text that sorts correctly."""
     if order_by == "sequence":
         return sequence_position(sequence or 0)
     if order_by == "time":
@@ -98,7 +102,7 @@ def position_of(metadata: EventMetadata, order_by: str) -> str:
 
 
 def _time_in(metadata: EventMetadata, order_by: str) -> datetime:
-    """An imported row may be months older than its import."""
+    """The time that orders an event. An imported row goes by its own, since it may be months older than its import."""
     is_by_arrival = order_by == "none" and metadata.origin != Origin.IMPORT
     return metadata.arrived_at if is_by_arrival else from_iso(metadata.occurred_at)
 
@@ -107,16 +111,16 @@ def _time_in(metadata: EventMetadata, order_by: str) -> datetime:
 
 
 def version_in(era: Era, metadata: EventMetadata) -> str:
-    """60 digits: the era, the position, the arrival, a hash that parts simultaneous arrivals, and a revision."""
-    time = _microseconds(_time_in(metadata, era.order_by)) * 1000 + (metadata.stage if era.order_by == "time" else 0)
-    place = metadata.sequence or 0 if era.order_by == "sequence" else time
+    """60 digits: the era, the position, the arrival, a hash that separates simultaneous arrivals, and a revision."""
+    time = _microseconds(_time_in(metadata, era.order_by)) * 1000
+    place = {"sequence": metadata.sequence or 0, "time": time + metadata.stage, "none": time}[era.order_by]
     arrival = f"{_microseconds(metadata.arrived_at):018d}{metadata.batch_index:04d}"
     id_hash = int(trace(metadata.event_id), 16) % 10**8
     return f"{era.number:0{_ERA_DIGITS}d}{place:0{_POSITION_DIGITS}d}{arrival}{id_hash:08d}0000"
 
 
 def version_now(metadata: EventMetadata, watermark: Watermark) -> str:
-    """The version that an event would get if it were sent out of its turn now."""
+    """The version of an event that is sent without raising the watermark, as a late one is."""
     return version_in(era_of(metadata, watermark), metadata)
 
 
@@ -126,13 +130,12 @@ def era_number(version: str | None) -> int:
 
 
 def outranking(own: str, other: str) -> str:
-    """An amendment keeps its own version if its position is higher. Otherwise it is the next revision of the other."""
-    place = _ERA_DIGITS + _POSITION_DIGITS
-    return own if own[:place] > other[:place] else f"{int(other) + 1:0{len(other)}d}"
+    """A version above `other` for an amendment: its own if its position is higher, or else the next revision."""
+    return own if own[_ERA_AND_POSITION] > other[_ERA_AND_POSITION] else f"{int(other) + 1:0{len(other)}d}"
 
 
 def era_of(metadata: EventMetadata, watermark: Watermark) -> Era:
-    """The latest era in which an event has a place. One that has none stands before them all."""
+    """The latest era whose range of positions holds an event, or else era 0."""
     if metadata.left_behind and metadata.version:
         return Era(era_number(metadata.version), metadata.order_by)
     ceiling = None
@@ -146,13 +149,13 @@ def era_of(metadata: EventMetadata, watermark: Watermark) -> Era:
 
 
 def is_echo(metadata: EventMetadata, watermark: Watermark) -> bool:
-    """Whether an event of the same type that stands at least as high has been sent in its turn."""
-    place = _ERA_DIGITS + _POSITION_DIGITS
-    return watermark.newest.get(_handle(metadata.event_type), "")[:place] >= version_now(metadata, watermark)[:place]
+    """Whether a late event tells nothing new: one of its type, with at least its position, has been sent."""
+    newest = watermark.newest.get(_short_hash(metadata.event_type), "")
+    return newest[_ERA_AND_POSITION] >= version_now(metadata, watermark)[_ERA_AND_POSITION]
 
 
 def is_stranded(metadata: EventMetadata, watermark: Watermark) -> bool:
-    """Whether a release has begun an era in which a late event has a place, and has yet to send it in that era."""
+    """Whether a late event belongs to an era that a release began, and that release has yet to send it."""
     era = era_of(metadata, watermark)
     is_of_a_release = era.ceiling_before is None and era.number > watermark.eras[0].number
     return is_of_a_release and era_number(metadata.version) < era.number and not is_echo(metadata, watermark)
@@ -166,15 +169,16 @@ def _microseconds(moment: datetime) -> int:
 
 
 def take_turns(events: Iterable[StoredEvent], watermark: Watermark) -> tuple[list[StoredEvent], Watermark]:
-    """Give one resource's events, in order, their flags and versions. Return them and the watermark that they leave."""
+    """Give one resource's sorted events their `late`, `tie` and version. Return them, and the raised watermark."""
     promised, turns, decided = dict(watermark.turns), {}, []
     previous: EventMetadata | None = None
     for event in events:
         metadata = event.metadata
         if not event.takes_a_turn:
-            version = metadata.version if event.mode is Mode.REPLAY else version_now(metadata, watermark)
-            decided.append(event._replace(metadata=metadata._replace(version=version)))
-            watermark = watermark if event.mode is Mode.REPLAY else with_newest(watermark, decided[-1].metadata)
+            if event.mode is Mode.CORRECTION:
+                metadata = metadata._replace(version=version_now(metadata, watermark))
+                watermark = with_newest(watermark, metadata)
+            decided.append(event._replace(metadata=metadata))
             continue
         watermark = in_order_of(watermark, metadata.order_by)
         turn = promised.get(event.receipt) or turn_of(metadata, watermark)
@@ -182,14 +186,14 @@ def take_turns(events: Iterable[StoredEvent], watermark: Watermark) -> tuple[lis
             is_left_behind = metadata.left_behind or _would_pass_for_news(metadata, watermark)
             metadata = metadata._replace(version=version_now(metadata, watermark), left_behind=is_left_behind)
         else:
-            # Since a turn was promised, another event with the same position may have come to stand before it.
+            # Between a crash and its retry, an event with the same time may have come to stand before this one.
             if previous and _compare(metadata, position_of(previous, metadata.order_by)) is Turn.TIE:
                 turn = Turn.TIE
             turns[event.receipt] = turn
             previous = metadata = metadata._replace(version=version_in(watermark.era, metadata))
-            watermark = with_newest(watermark if event.receipt in promised else raised(watermark, metadata), metadata)
+            watermark = with_newest(watermark if event.receipt in promised else _raised(watermark, metadata), metadata)
         decided.append(event._replace(metadata=metadata, late=turn is Turn.LATE, tie=turn is Turn.TIE))
-    return decided, watermark._replace(turns=tuple(turns.items())) if turns else watermark
+    return decided, watermark._replace(turns=tuple(turns.items()) or watermark.turns)
 
 
 def turn_of(metadata: EventMetadata, watermark: Watermark) -> Turn:
@@ -209,7 +213,7 @@ def _compare(metadata: EventMetadata, highest: str) -> Turn:
 
 
 def _would_pass_for_news(metadata: EventMetadata, watermark: Watermark) -> bool:
-    """Whether it is of an old sequence, with a number that the new one has yet to reach."""
+    """Whether it is from before a restart, with a number that the new sequence has yet to reach."""
     is_old = metadata.order_by == "sequence" and watermark.era.restart.leaves_behind(metadata)
     return is_old and position_of(metadata, "sequence") > watermark.positions.get("sequence", NOTHING_SENT)
 
@@ -221,7 +225,7 @@ def nothing_can_precede(metadata: EventMetadata, watermark: Watermark) -> bool:
 
 
 def gaps(decided: Iterable[StoredEvent], watermark: Watermark) -> Iterator[tuple[int, EventMetadata]]:
-    """For each run of sequences that these events skip: its first number, and the event that follows it."""
+    """For each gap in the sequence that these events leave: its first number, and the event that follows it."""
     before = int(watermark.positions["sequence"]) if "sequence" in watermark.positions else None
     for metadata in (event.metadata for event in decided if event.takes_a_turn and not event.late):
         if metadata.order_by == "sequence" and metadata.sequence is not None:
@@ -233,10 +237,10 @@ def gaps(decided: Iterable[StoredEvent], watermark: Watermark) -> Iterator[tuple
 # Changes of a watermark.
 
 
-def raised(watermark: Watermark, metadata: EventMetadata) -> Watermark:
+def _raised(watermark: Watermark, metadata: EventMetadata) -> Watermark:
     orders = (order_by for order_by in ORDERS if order_by != "sequence" or metadata.sequence is not None)
     positions = {**watermark.positions, **{order_by: position_of(metadata, order_by) for order_by in orders}}
-    trail = (*watermark.trail, (position_of(metadata, watermark.era.order_by), _handle(metadata.event_id)))
+    trail = (*watermark.trail, (position_of(metadata, watermark.era.order_by), _short_hash(metadata.event_id)))
     return watermark._replace(positions=positions, trail=trail[-_TRAIL_LENGTH:])
 
 
@@ -247,7 +251,7 @@ def in_order_of(watermark: Watermark, order_by: str) -> Watermark:
 
 
 def in_a_new_era(watermark: Watermark, number: int, order_by: str) -> Watermark:
-    """Only what stands above the watermark belongs to this era, so nothing has to be sent again."""
+    """Begin an era that holds only what is above the watermark, so that nothing has to be sent again."""
     floor = watermark.positions.get(order_by, NOTHING_SENT)
     era = Era(number, order_by, floor, watermark.position, watermark.era.restart)
     return watermark._replace(eras=(*watermark.eras, era))
@@ -259,32 +263,31 @@ def restarted(watermark: Watermark, restart: Restart) -> Watermark:
 
 
 def retracting(watermark: Watermark, name: str, mistakes: set[str], sound: Iterable[EventMetadata]) -> Watermark:
-    """The watermark as if the mistaken positions had never been sent. `sound` are known to have been reached."""
+    """Begin an era without the positions in `mistakes`. It falls back on its trail, or the highest `sound` event."""
     order_by = watermark.era.order_by
     era = Era(watermark.era.number + 1, order_by, restart=watermark.era.restart, mistake=name)
-    trail = tuple(step for step in watermark.trail if step[0] not in mistakes)
-    after = Watermark((*watermark.eras, era), watermark.positions, trail=trail)
+    trail = tuple((place, id_hash) for place, id_hash in watermark.trail if place not in mistakes)
     if watermark.position not in mistakes:
-        return after
-    after = after._replace(positions={order_by: trail[-1][0]} if trail else {})
+        return Watermark((*watermark.eras, era), watermark.positions, trail=trail)
+    after = Watermark((*watermark.eras, era), {order_by: trail[-1][0]} if trail else {}, trail=trail)
     highest = max(sound, key=lambda metadata: position_of(metadata, order_by), default=None)
-    return raised(after, highest) if highest and position_of(highest, order_by) >= after.position else after
+    return _raised(after, highest) if highest and position_of(highest, order_by) >= after.position else after
 
 
 def positions_named(watermark: Watermark, name: str) -> set[str]:
-    """The recent positions that an event's id, or a sequence, stands for."""
+    """Those of the watermark's last positions that `name` stands for. It is an event's id or a sequence."""
     as_sequence = sequence_position(int(name)) if watermark.era.order_by == "sequence" and name.isdecimal() else None
     steps = (*watermark.trail, (watermark.position, ""))
-    return {place for place, handle in steps if handle == _handle(name) or place == as_sequence}
+    return {place for place, id_hash in steps if id_hash == _short_hash(name) or place == as_sequence}
 
 
 def with_newest(watermark: Watermark, metadata: EventMetadata) -> Watermark:
-    kind = _handle(metadata.event_type)
+    kind = _short_hash(metadata.event_type)
     newest = {**watermark.newest, kind: max(metadata.version or "", watermark.newest.get(kind, ""))}
     return watermark._replace(newest=dict(sorted(newest.items(), key=lambda pair: pair[1])[-_TYPES_KEPT:]))
 
 
-def _handle(name: str) -> str:
+def _short_hash(name: str) -> str:
     return trace(name)[:12]
 
 
@@ -303,19 +306,21 @@ def first_version(metadata: EventMetadata, changes: Sequence[datetime], restart:
 
 
 def first_watermark(history: Sequence[StoredEvent], order_by: str, old: Mapping[str, Watermark]) -> Watermark:
-    """For a resource that is new, or that has only `old` watermarks."""
+    """Build a resource's watermark from its events and its `old` watermarks. A new resource has neither."""
+    # Leave out what `publish` has yet to see. A replay is pending too, but has a new receipt.
     history = [one for one in history if one.state is not State.PENDING or one.receipt != one.metadata.arrival]
-    changes, restart = changes_of_order(history), old["sequence"].era.restart if "sequence" in old else Restart()
-    last = max(history, key=lambda event: event.metadata.arrived_at, default=None)
-    order_by = last.metadata.order_by if last else order_by
+    changes = changes_of_order(history)
+    restart = old["sequence"].era.restart if "sequence" in old else Restart()
+    if history:
+        order_by = max(history, key=lambda event: event.metadata.arrived_at).metadata.order_by
     watermark = Watermark((Era(1 + len(changes), order_by, restart=restart),))
-    reached = (one for one in history if one.state in (*SENT, State.ERASED) and not (one.late or one.metadata.ignored))
-    for event in sorted(reached, key=lambda event: position_of(event.metadata, order_by)):
-        if event.state in SENT:
-            version = first_version(event.metadata, changes, restart)
-            watermark = with_newest(watermark, event.metadata._replace(version=version))
-        if event.state in SENT or event.metadata.order_by != order_by:
-            watermark = raised(watermark, event.metadata)
+    on_time = (event for event in history if not (event.late or event.metadata.ignored))
+    for event in sorted(on_time, key=lambda event: position_of(event.metadata, order_by)):
+        metadata, state = event.metadata, event.state
+        if state in SENT:
+            watermark = with_newest(watermark, metadata._replace(version=first_version(metadata, changes, restart)))
+        if state in SENT or (state is State.ERASED and metadata.order_by != order_by):
+            watermark = _raised(watermark, metadata)
     if own := old.get(order_by):
         watermark = watermark._replace(positions=own.positions, turns=own.turns, trail=own.trail)
     known = [one.positions for one in (watermark, *old.values())]

@@ -1,8 +1,8 @@
-"""Tells a state that returns from a retry, where an event's id is made from its content.
+"""Tells a state that returns from a retry, where an event's id is a hash of its content. Also makes our own ids.
 
-Paused, active, paused is three events, though the first and the third are the same bytes. Paused,
-paused is one. So a resource's arrivals are numbered in runs, and a new run starts whenever the content
-changes. A copy in the same run as the stored event is a duplicate. A copy in a later run has returned.
+Paused, active, paused is three events, though the first and the third are the same bytes. Paused, paused is one.
+So a resource's arrivals are numbered in *runs*: the number goes up whenever the content changes. A copy in the same run
+as the stored event is a duplicate. A copy in a later run has returned, and is stored as `<hash>:<run>`.
 """
 
 from collections.abc import Sequence
@@ -28,30 +28,30 @@ class LastArrival(NamedTuple):
     first_run: int = 0
     last_run: int = 0
     last_id: str = ""
-    # What an operator admitted from the dead letters, and when. Its sender may still be retrying it.
+    # The hashed ids that an operator admitted, and when. Their sender got no 2xx, so may still be retrying them.
     unanswered: tuple[str, ...] = ()
     unanswered_at: datetime = EPOCH
     run_began_at: datetime = EPOCH
-    signed_at: float = 0  # In Unix seconds. A captured request keeps its old time, and so is no news.
+    signed_at: float = 0  # In Unix seconds. A captured request keeps its old time, and so cannot begin a run.
 
 
 class Run(NamedTuple):
-    number: int | None  # None if a later delivery has been seen. The event is then no news, and never returns.
-    may_be_a_retry: bool = False
+    number: int | None  # None if a later delivery has been seen. Such an event never counts as a return.
+    may_be_a_retry: bool = False  # Its id is among the `unanswered`.
     is_undone: bool = False  # The state before it has arrived again since, and was taken for a duplicate.
 
 
 def number_runs(
     last: LastArrival, ids: Sequence[str], arrival: datetime, signed_at: float | None = None, *, is_answered: bool
 ) -> tuple[list[Run], LastArrival]:
-    """Give the run of each of a delivery's events about one resource, and the record that it leaves."""
+    """Return the run of each of a delivery's ids about one resource, and what to store in place of `last`."""
     delivery = digest(*ids)
     if delivery == last.delivery:
         first_run = last.first_run
-    elif arrival < last.at or (signed_at or last.signed_at) < last.signed_at:
+    elif arrival < last.at or (signed_at and signed_at < last.signed_at):
         return [Run(None, is_undone=last.run_began_at < arrival < last.at)] * len(ids), last
     else:
-        first_run = last.last_run + (digest(ids[0]) != last.last_id)
+        first_run = last.last_run if digest(ids[0]) == last.last_id else last.last_run + 1
     numbers = list(accumulate((int(before != after) for before, after in pairwise(ids)), initial=first_run))
     retried = last.unanswered if arrival - last.unanswered_at < RETRY_SPAN else ()
     runs = [Run(number, digest(one) in retried) for number, one in zip(numbers, ids, strict=True)]

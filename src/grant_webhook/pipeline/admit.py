@@ -1,10 +1,13 @@
-"""Stores the events of a delivery, with one conditional put for each."""
+"""Stores the events of a delivery, with one conditional put for each. If an id is taken, the event is a duplicate.
+
+A duplicate is stored in two cases. Its body differs from the last: see `_keep_duplicate`. Or its id is a hash of its
+content, and the resource has changed back to that state: see `events.returning`.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from datetime import datetime
 from hashlib import sha256
-from itertools import chain, islice
 from typing import NamedTuple
 
 import jiter
@@ -13,16 +16,7 @@ from grant_webhook.aws.connection import AwsError, in_parallel
 from grant_webhook.aws.notices import Notice, NoticeKind
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events import audit
-from grant_webhook.events.event import (
-    Content,
-    EventMetadata,
-    Hold,
-    LastCopy,
-    Origin,
-    StoredEvent,
-    digest,
-    resource_group,
-)
+from grant_webhook.events.event import Content, EventMetadata, Hold, LastCopy, Origin, StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import position
 from grant_webhook.events.returning import LastArrival, Run, amendment_id, is_repeat, number_runs, returned_id
@@ -40,7 +34,6 @@ from grant_webhook.gate.verdict import Passed
 _MAX_INLINE_ENVELOPE_BYTES = 300_000
 _MAX_INLINE_PAYLOAD_BYTES = 64_000
 _MAX_COPIES = 50  # So that two captured requests, sent in turn, cannot fill the archive.
-_EVENTS_READ = 100
 
 IN_THE_ARCHIVE = b"null"  # What an item has in place of an envelope that is stored elsewhere.
 
@@ -95,38 +88,53 @@ class Admission:
         return admitted
 
     def _archive_request(self, part: range) -> None:
-        """Archive a request that does not fit an item, and find which of its events must not be stored again."""
+        """Archive a request that does not fit an item, and find which of its events were erased."""
         stack, source, (envelope, events, faults) = self._stack, self._source, self._passed
         if self._inline is IN_THE_ARCHIVE and part.start == 0:
             ids = None if faults else [event.event_id for event in events]
             _, self._erased = stack.archive.put_request(source, envelope, ids)
-        else:  # For any other event, the put itself finds that the id is taken.
+        else:  # An ignored event has a key of its own. For any other, the put finds that the id is taken.
             ignored = [events[index].event_id for index in part if events[index].ignored]
             self._erased = stack.archive.erased_among(source.name, ignored)
 
     def _number_runs(self, part: range) -> None:
-        events = self._passed.events
-        by_resource = _content_ids_by_resource(events)
-        wanted = [resource for resource, indexes in by_resource.items() if any(index in part for index in indexes)]
+        """Find the run of each event whose id is a hash of its content."""
+        by_resource = defaultdict(list)
+        for index, event in enumerate(self._passed.events):
+            if event.id_is_content and not event.ignored:
+                by_resource[event.resource_id].append(index)
+        wanted = [indexes for indexes in by_resource.values() if any(index in part for index in indexes)]
+        for runs in in_parallel(self._record_arrival, wanted):
+            self._runs.update(runs)
 
-        def number(resource: str | None) -> list[Run]:
-            return self._record_arrival(resource, [events[index].event_id for index in by_resource[resource]])
+    def _record_arrival(self, indexes: list[int]) -> dict[int, Run]:
+        """Store that these events of one resource have arrived, and return their runs.
 
-        for resource, runs in zip(wanted, in_parallel(number, wanted), strict=True):
-            self._runs.update(zip(by_resource[resource], runs, strict=True))
-
-    def _record_arrival(self, resource: str | None, ids: list[str]) -> list[Run]:
-        """This goes before the puts. After a crash between them, a state is then sent twice and not lost."""
-        marks, name, request = self._stack.marks, self._source.name, self._envelope.request
-        is_live, signed_at = self._origin is Origin.SENDER, self._signed_at()
+        This goes before the puts. After a crash between them, a state is then sent twice and not lost.
+        """
+        marks, name, arrival = self._stack.marks, self._source.name, self._envelope.request.received_at
+        ids = [self._passed.events[index].event_id for index in indexes]
+        resource_id, signed_at = self._passed.events[indexes[0]].resource_id, self._signed_at()
         while True:  # Each lost race is another delivery's win, so this ends.
-            last = marks.last_arrival(name, resource)
-            known = last or LastArrival()
-            if signed_at is None or signed_at > known.signed_at:  # Any other may be a captured request.
-                known = _with_dated_events(self._stack, name, resource, known, ids, request.received_at)
-            runs, new = number_runs(known, ids, request.received_at, signed_at, is_answered=is_live)
-            if new == last or marks.save_arrival(name, resource, last, new):
-                return runs
+            stored = marks.last_arrival(name, resource_id)
+            last = stored or LastArrival()
+            may_be_new = signed_at is None or signed_at > last.signed_at  # Any other may be a captured request.
+            if resource_id is not None and may_be_new and is_repeat(last, ids) and self._has_news(resource_id, last.at):
+                last = last._replace(delivery="", last_id="", last_run=last.last_run + 1)  # That ended the run.
+            runs, new = number_runs(last, ids, arrival, signed_at, is_answered=self._origin is Origin.SENDER)
+            if new == stored or marks.save_arrival(name, resource_id, stored, new):
+                return dict(zip(indexes, runs, strict=True))
+
+    def _has_news(self, resource_id: str, since: datetime) -> bool:
+        """Whether a dated event arrived between `since` and this delivery, as a restoration does between two deletions.
+
+        The reply to a dated event makes only one call, so it leaves no `LastArrival`.
+        """
+        return any(
+            other.is_dated and since < other.arrived_at < self._envelope.request.received_at
+            for other in self._stack.inbox.latest_of_resource(self._source.name, resource_id)
+            if other.origin != Origin.IMPORT and not (other.amends or other.ignored)
+        )
 
     def _signed_at(self) -> float | None:
         """When the sender signed the request, in Unix seconds. None if that is unknown, or its clock was wrong."""
@@ -167,7 +175,9 @@ class Admission:
 
         holder = stack.inbox.add(metadata, self._inline, payload)
         if holder and has_returned(holder, run):
-            hold = Hold.RETURNED if _may_be_old(self._source, event, run) else None
+            # It could as well be a captured request or a retry. With no resource, what came between may be unrelated.
+            is_doubtful = self._source.signs_no_time or run.may_be_a_retry or event.resource_id is None
+            hold = Hold.RETURNED if is_doubtful else None
             metadata = metadata._replace(event_id=returned_id(event.event_id, metadata.run), hold=hold)
             holder = stack.inbox.add(metadata, self._inline, payload)
         if holder is None:
@@ -179,24 +189,23 @@ class Admission:
         return Admitted(repeated, metadata.event_id)
 
     def _keep_duplicate(self, copy: EventMetadata, payload: bytes | None, first: EventMetadata, last: LastCopy) -> None:
-        """Archive a copy whose body differs from the last. Its event may have changed, or only its batch."""
-        stack = self._stack
-        key = stack.archive.put_duplicate(
-            copy, Content(jiter.from_json(self._inline), payload.decode() if payload else None)
-        )
-        newest_hash, newest_at = last.payload_hash or first.payload_hash, last.occurred_at or first.occurred_at
-        is_later = copy.is_dated and from_iso(copy.occurred_at) > from_iso(newest_at)
-        # A row never has the hash of its signed delivery, so a retry of history would pass for a change.
-        if not copy.payload_hash or not (newest_hash or is_later) or first.is_history or last.number == _MAX_COPIES:
-            is_unchanged = copy.checksum and copy.checksum == (last.checksum if last.number else first.checksum)
-            if not (copy.ignored or is_unchanged):
-                stack.notices.add(Notice.about(NoticeKind.DIFFERS, copy, key))
-        elif copy.payload_hash != newest_hash and from_iso(copy.occurred_at) >= from_iso(newest_at):
-            amendment = copy._replace(event_id=amendment_id(copy), amends=first.amends or first.event_id, copy=1)
-            stack.inbox.add(amendment, self._inline, payload)
-            last = last._replace(payload_hash=copy.payload_hash, occurred_at=copy.occurred_at)
+        """Archive a copy whose body differs from the last. With `event.amend`, send a change on. Without, report it."""
+        content = Content(jiter.from_json(self._inline), payload.decode() if payload else None)
+        key = self._stack.archive.put_duplicate(copy, content)
+        newest_hash = last.payload_hash or first.payload_hash
+        newest_at, occurred_at = from_iso(last.occurred_at or first.occurred_at), from_iso(copy.occurred_at)
+        checksum = last.checksum if last.number else first.checksum
+        # Imported history never has the hash of its signed delivery, so a retry of it would pass for a change.
+        can_compare = (newest_hash or (copy.is_dated and occurred_at > newest_at)) and not first.is_history
+        if copy.payload_hash and can_compare and last.number != _MAX_COPIES:
+            if copy.payload_hash != newest_hash and occurred_at >= newest_at:
+                amendment = copy._replace(event_id=amendment_id(copy), amends=first.amends or first.event_id, copy=1)
+                self._stack.inbox.add(amendment, self._inline, payload)
+                last = last._replace(payload_hash=copy.payload_hash, occurred_at=copy.occurred_at)
+        elif not (copy.ignored or (copy.checksum and copy.checksum == checksum)):  # Or only its batch has changed.
+            self._stack.notices.add(Notice.about(NoticeKind.DIFFERS, copy, key))
         last = last._replace(number=copy.copy, body_sha256=copy.body_sha256, checksum=copy.checksum or "")
-        stack.inbox.note_copy(copy.key, last)
+        self._stack.inbox.note_copy(copy.key, last)
 
     def _metadata(self, index: int, event: Event, run: Run) -> EventMetadata:
         arrival = digest(self._batch_id, event.event_id, str(index))[:16] if self._batch_id else self._stack.new_id()
@@ -214,7 +223,7 @@ class Admission:
 def metadata_of(
     stack: Stack, source: Source, envelope: Envelope, event: Event, arrival: str, index: int = 0
 ) -> EventMetadata:
-    # An id must outlive the span in which its request is fresh: the window, either way.
+    # An id must be remembered for as long as its request is fresh, which is twice this window.
     window = _replay_window(stack, source)
     # An id that is made from the content never expires, or a state that returned would get its first id again.
     may_expire = source.replay_is_harmless and not event.id_is_content
@@ -241,26 +250,9 @@ def metadata_of(
     )
 
 
-def _content_ids_by_resource(events: Sequence[Event]) -> dict[str | None, list[int]]:
-    """The indexes of the events whose state could return."""
-    found = defaultdict(list)
-    for index, event in enumerate(events):
-        if event.id_is_content and not event.ignored:
-            found[event.resource_id].append(index)
-    return found
-
-
 def has_returned(holder: StoredEvent, run: Run) -> bool:
     """Whether a copy of a stored event is a new change back to that state, and not a retry."""
     return run.number is not None and run.number > max(holder.metadata.run, 1) and holder.state is not State.ERASED
-
-
-def _may_be_old(source: Source, event: Event, run: Run) -> bool:
-    """Whether a state that seems to have returned could as well be a captured request, or a retry.
-
-    With no resource, the event in between may be about something else, and so is no sign of a change.
-    """
-    return source.signs_no_time or run.may_be_a_retry or event.resource_id is None
 
 
 def _replay_window(stack: Stack, source: Source) -> int:
@@ -268,30 +260,9 @@ def _replay_window(stack: Stack, source: Source) -> int:
 
 
 def _inline_envelope(passed: Passed) -> bytes:
+    """The envelope to store on the event's own item, if the delivery is one small event."""
     envelope, events, faults = passed
     if len(events) > 1 or faults or len(envelope.request.body) > _MAX_INLINE_ENVELOPE_BYTES:
         return IN_THE_ARCHIVE
     document = jiter.to_json(envelope.to_json())
     return document if len(document) <= _MAX_INLINE_ENVELOPE_BYTES else IN_THE_ARCHIVE
-
-
-def _with_dated_events(
-    stack: Stack, source: str, resource_id: str | None, last: LastArrival, ids: Sequence[str], arrival: datetime
-) -> LastArrival:
-    """End the last run if a dated event has arrived since, as a restoration does between two deletions.
-
-    A dated event's reply makes one call, and so leaves no record of its arrival. Only a repeat costs any call here.
-    """
-    if resource_id is None or not is_repeat(last, ids):
-        return last
-
-    def came_between(other: EventMetadata) -> bool:
-        is_from_sender = other.origin != Origin.IMPORT and not (other.amends or other.ignored)
-        return is_from_sender and other.is_dated and last.at < other.arrived_at < arrival
-
-    group = resource_group(source, resource_id)
-    # Pending ones are read first, so that an event which is settled meanwhile is not missed.
-    lists = stack.inbox.pending_of_group(group, _EVENTS_READ), stack.inbox.settled_of_group(group, _EVENTS_READ)
-    if any(came_between(event.metadata) for event in chain.from_iterable(islice(one, _EVENTS_READ) for one in lists)):
-        return last._replace(delivery="", last_id="", last_run=last.last_run + 1)
-    return last

@@ -1,62 +1,51 @@
 """Turns pending events into work for `publish`, and sweeps up what was left behind."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from grant_webhook.aws.connection import in_chunks
 from grant_webhook.aws.notices import TWO_SWEEPS, Notice, NoticeKind, Sweep
-from grant_webhook.aws.queues import Work
+from grant_webhook.aws.queues import MAX_BATCH
 from grant_webhook.aws.stack import Stack
 from grant_webhook.build import Build
 from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
-from grant_webhook.events.event import EventKey, StoredEvent, digest
+from grant_webhook.events.event import EventKey, StoredEvent
 from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.gate.times import iso
 
-
-def dispatch(stack: Stack, events: Iterable[StoredEvent], occasion: str = "") -> None:
-    """SQS drops a second message about the same change of an event, unless it is for a new `occasion`."""
-    stack.queues.send_work(
-        Work(event.key, event.metadata.group, digest(*event.key, event.receipt, str(event.pending_since), occasion))
-        for event in events
-        if event.state is State.PENDING
-    )
+OVERDUE = timedelta(minutes=4)  # Longer than a reorder window and one retry of `publish`.
 
 
-# Longer than a reorder window and one retry of `publish`.
-OVERDUE = timedelta(minutes=4)
+def dispatch(stack: Stack, events: Iterable[StoredEvent]) -> None:
+    stack.queues.send_work(event for event in events if event.state is State.PENDING)
 
 
 def sweep(stack: Stack, build: Build | None = None) -> None:
-    dispatch_overdue(stack)
-    mark_abandoned(stack)
+    _dispatch_overdue(stack)
+    _mark_abandoned(stack)
     stack.notices.save_sweep(Sweep(stack.now(), build))
 
 
 def report_stopped_sweep(stack: Stack, deployed_at: datetime) -> None:
-    """The monitor calls this. An event may have been pending ever since the last sweep, which sets off the alarm."""
+    """For the monitor. An event may have been pending since the last sweep, so that age goes to the sweep's alarm."""
     last = stack.notices.last_sweep()
     if (unswept := stack.now() - max(last.at if last else deployed_at, deployed_at)) > TWO_SWEEPS:
         audit.record(Action.NOT_SWEPT, None, oldest_pending_seconds=int(unswept.total_seconds()))
 
 
-def dispatch_overdue(stack: Stack) -> None:
+def _dispatch_overdue(stack: Stack) -> None:
     """Covers a dropped stream record, and an outage that outlasts the stream."""
     now = oldest = stack.now()
-
-    def overdue() -> Iterator[StoredEvent]:
-        nonlocal oldest
-        for event in stack.inbox.pending(since_before=now - OVERDUE):
-            oldest = min(oldest, event.pending_since or now)
-            yield event
-
-    dispatch(stack, overdue(), occasion=iso(now))
+    for events in in_chunks(stack.inbox.pending(since_before=now - OVERDUE), MAX_BATCH):
+        stack.queues.send_work(events, occasion=iso(now))
+        oldest = min(oldest, *(event.pending_since or now for event in events))
     audit.record(Action.SWEPT, None, oldest_pending_seconds=int((now - oldest).total_seconds()))
 
 
-def mark_abandoned(stack: Stack) -> None:
+def _mark_abandoned(stack: Stack) -> None:
     """Move what is on the redrive queue into the inbox, where it can be listed and does not expire in 14 days."""
     url = stack.settings.redrive_queue_url
     for message in stack.queues.each_message(url):

@@ -5,6 +5,7 @@ its source that the batch's own might have to precede.
 """
 
 from grant_webhook.aws.archive import Gone
+from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.settings import DAY_SECONDS
 from grant_webhook.aws.stack import Stack
 from grant_webhook.dead_letters.keep import authentic_letter, keep, store
@@ -23,13 +24,19 @@ MAX_EVENTS_IN_A_REPLY = 25
 _EVENTS_A_STEP = 1000  # About ten of publish's thirty seconds, at worst.
 
 
-def stage(stack: Stack, source: Source, passed: Passed) -> None:
+def stage(stack: Stack, source: Source, passed: Passed) -> Outcome:
+    """Store the request, and the item that stands for it."""
     batch_id, envelope, size = f"batch-{stack.new_id()}", passed.envelope, len(passed.events)
     stand_in = Event(batch_id, "batch", envelope.request.received_at, None, None, b"")
     metadata = metadata_of(stack, source, envelope, stand_in, batch_id)
-    stack.staged_batches.put(batch_id, envelope)
-    stack.inbox.add(metadata._replace(batch_size=size, ttl_seconds=DAY_SECONDS), IN_THE_ARCHIVE, None)
+    try:
+        stack.staged_batches.put(batch_id, envelope)
+        stack.inbox.add(metadata._replace(batch_size=size, ttl_seconds=DAY_SECONDS), IN_THE_ARCHIVE, None)
+    except AwsError as error:
+        audit.record(Outcome.ERR_UNAVAILABLE, source.name, passed.events[0].event_id, envelope, detail=str(error))
+        return Outcome.ERR_UNAVAILABLE
     audit.record(Outcome.ACCEPTED, source.name, batch_id, envelope, detail=f"a batch of {size} events")
+    return Outcome.ACCEPTED
 
 
 def split_some(stack: Stack, source: Source | None, batch: StoredEvent) -> None:
@@ -44,7 +51,8 @@ def split_some(stack: Stack, source: Source | None, batch: StoredEvent) -> None:
         store(stack, authentic_letter(rejected))
     elif isinstance(verdict := judge_again(source, envelope, (), None), Passed):
         # An erasure, or an edit of sources.toml, can change the count. Starting again is safe.
-        size, start = len(verdict.events), metadata.batch_done if len(verdict.events) == size else 0
+        size = len(verdict.events)
+        start = metadata.batch_done if size == metadata.batch_size else 0
         done = min(size, start + _EVENTS_A_STEP)
         Admission(stack, source, verdict, batch_id=metadata.event_id).run_or_raise(range(start, done))
         if verdict.faults and start == 0:

@@ -27,10 +27,9 @@ from grant_webhook.sources.catalog import Catalog
 
 # DynamoDB's indexes are usually a fraction of a second behind.
 _INDEX_LAG_SECONDS = 1
-# Events are read, archived and given their turns this many at a time. Only the sends go one by one.
+# Events are read, archived and flagged this many at a time. Only the sends go one by one.
 _CHUNK_EVENTS = 50
 _LONGEST_PATIENCE_SECONDS = 120
-
 
 _rank = attrgetter("metadata.rank")
 
@@ -53,7 +52,9 @@ def publish(stack: Stack, catalog: Catalog, keys: Collection[EventKey], group: s
         return _split(stack, source, events)
     ordered = sorted(filter(_waits_for_others, events), key=_rank)
     for event in archived(stack, match_rules, [event for event in events if not _waits_for_others(event)]):
-        decided = event if is_never_sent(event) else Resource.of(stack, event.metadata).decide([event])[0][0]
+        decided = event
+        if not is_never_sent(event):  # It has no resource, so there is no watermark to save.
+            (decided,), _ = Resource.of(stack, event.metadata).decide([event])
         settle(stack, catalog, decided)
     return _Backlog(stack, catalog, ordered, mark, match_rules).publish(deadline) if ordered else Waiting()
 
@@ -67,16 +68,12 @@ class _Backlog:
         self._stack = stack
         self._match_rules = match_rules
         self._catalog = catalog
-        self._source = source = catalog.get(own[0].metadata.source)
+        self._source = catalog.get(own[0].metadata.source)
         self._own = {event.key: event for event in own}  # Those that we were called for, and have not yet settled.
         self._resource = Resource.of(stack, own[0].metadata, mark)
-
         # Until a large batch is split, its events may precede these, so time is counted only up to its arrival.
-        has_batches = source is not None and bool(source.body.batch)
         now = stack.now()
-        listed = stack.inbox.pending_of_group(batch_group(self._resource.source)) if has_batches else ()
-        batches = stack.inbox.get_many(batch.key for batch in listed).values()
-        self._batches = [batch for batch in batches if _is_under_way(stack, source, batch)]
+        self._batches = self._batches_under_way() if self._source and self._source.body.batch else []
         self._now = min([now, *(batch.metadata.arrived_at for batch in self._batches)])
         # An event that is due takes all those below it along, however recently they came.
         self._highest_due = max((_rank(event) for event in own if self._due_at(event) <= self._now), default="")
@@ -93,6 +90,13 @@ class _Backlog:
             return Waiting(self._own.keys(), _INDEX_LAG_SECONDS)
         return Waiting(self._own.keys(), self._seconds_to_wait())
 
+    def _batches_under_way(self) -> list[StoredEvent]:
+        """The source's large batches that have events yet to be stored, or to show in the index."""
+        listed = self._stack.inbox.pending_of_group(batch_group(self._resource.source))
+        batches = self._stack.inbox.get_many(batch.key for batch in listed).values()
+        pending = (batch for batch in batches if batch.state is State.PENDING)
+        return [batch for batch in pending if _has_more(batch) or _window_left(self._stack, self._source, batch) > 0]
+
     def _pending(self) -> Iterator[list[StoredEvent]]:
         """The resource's pending events in order. The index may lack ours, and may list some that are settled."""
         own, inbox = dict(self._own), self._stack.inbox
@@ -103,7 +107,7 @@ class _Backlog:
             yield [event for event in events if event.state is State.PENDING and _waits_for_others(event)]
 
     def _due(self, events: list[StoredEvent]) -> list[StoredEvent]:
-        """The leading events that have no more reason to wait."""
+        """The leading events that need wait no more: each has the next sequence, or has waited its time."""
         watermark = None
         for count, event in enumerate(events):
             if event.metadata.order_by == "sequence" and event.takes_a_turn:
@@ -121,7 +125,7 @@ class _Backlog:
         for _, same_order in groupby(ready, lambda event: event.metadata.order_by):
             unsent = list(same_order)
             while unsent:
-                # The turns are taken again after a failure, so that the failed event loses its own.
+                # After a failure the rest are flagged again, so that the failed event does not count as sent.
                 for event in self._take_turns(unsent):
                     del unsent[0]
                     if not settle(self._stack, self._catalog, event):
@@ -169,17 +173,24 @@ class _Backlog:
 def _split(stack: Stack, source: Source | None, batches: list[StoredEvent]) -> Waiting:
     """Take the oldest batch one step further. It stays pending until the index has had time to show its events."""
     batch, *later = sorted(batches, key=lambda batch: batch.metadata.received_at)
-    metadata = batch.metadata
-    if metadata.batch_done < metadata.batch_size:
+    if _has_more(batch):
         with suppress(LostRace), failing(stack, batch):  # A lost race means that it was erased meanwhile.
             split_some(stack, source, batch)
-        return Waiting([one.key for one in later])
-    waited = (stack.now() - _pending_since(batch)).total_seconds()
-    if waited < (window := _reorder_window(stack, source)):
-        return Waiting([one.key for one in batches], window - waited)
-    stack.staged_batches.remove(metadata.source, metadata.event_id)
-    finish(stack, batch, State.SPLIT)
+    elif (seconds := _window_left(stack, source, batch)) > 0:
+        return Waiting([one.key for one in batches], seconds)
+    else:
+        stack.staged_batches.remove(batch.metadata.source, batch.metadata.event_id)
+        finish(stack, batch, State.SPLIT)
     return Waiting([one.key for one in later])
+
+
+def _has_more(batch: StoredEvent) -> bool:
+    return batch.metadata.batch_done < batch.metadata.batch_size
+
+
+def _window_left(stack: Stack, source: Source | None, batch: StoredEvent) -> float:
+    """The seconds until the reorder window has passed since the batch's last step."""
+    return _reorder_window(stack, source) - (stack.now() - _pending_since(batch)).total_seconds()
 
 
 def _is_under_way(stack: Stack, source: Source | None, batch: StoredEvent) -> bool:

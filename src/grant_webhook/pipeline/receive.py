@@ -14,7 +14,7 @@ from grant_webhook.gate.redaction import SHORTEST_SECRET_SOUGHT
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import DOCTOR, Source
 from grant_webhook.gate.verdict import Handshake, Passed, Rejected, Verdict, judge
-from grant_webhook.pipeline.admit import Admission
+from grant_webhook.pipeline.admit import Admission, Admitted
 from grant_webhook.pipeline.large_batch import MAX_EVENTS_IN_A_REPLY, stage
 from grant_webhook.sources.catalog import Catalog
 
@@ -37,8 +37,6 @@ def _receive(stack: Stack, catalog: Catalog, source_name: str, request: Request)
         return _unknown_source(source_name)
     verdict, keyring = _judge(stack, source, request)
     match verdict:
-        case Passed() if len(verdict.events) > MAX_EVENTS_IN_A_REPLY:
-            return _accept_large_batch(stack, source, verdict)
         case Passed():
             return _accept(stack, source, verdict, last_put_at)
         case Rejected(Outcome.ERR_UNAVAILABLE) if source.name == DOCTOR:  # It has a key only while `doctor` runs.
@@ -69,36 +67,22 @@ def _unknown_source(name: str) -> Reply:
 
 
 def _accept(stack: Stack, source: Source, passed: Passed, last_put_at: datetime) -> Reply:
-    admitted = Admission(stack, source, passed).run(last_put_at=last_put_at)
-    detail = summary(passed.faults)
+    envelope, faults = passed.envelope, summary(passed.faults)
+    is_large = len(passed.events) > MAX_EVENTS_IN_A_REPLY
+    if is_large:
+        admitted = [Admitted(stage(stack, source, passed), passed.events[0].event_id)]
+    else:
+        admitted = Admission(stack, source, passed).run(last_put_at=last_put_at)
     outcome, event_id, reply = batch_reply(
-        [one.event_id for one in admitted], [one.outcome for one in admitted], detail, source.reply
+        [one.event_id for one in admitted], [one.outcome for one in admitted], faults, source.reply
     )
-    if outcome is Outcome.ERR_UNAVAILABLE:
-        return _shed(stack, source, passed, event_id)
-    if passed.faults:
-        audit.record(Outcome.ERR_CONTRACT_VIOLATION, source.name, None, passed.envelope, detail=detail)
-        if not _is_kept(stack, source, Rejected(Outcome.ERR_CONTRACT_VIOLATION, detail, passed.envelope)):
+    if outcome is Outcome.ERR_UNAVAILABLE:  # The dead letter is in case the sender does not retry.
+        _try_to_keep(stack, source, Rejected(outcome, "the inbox could not be written", envelope, event_id))
+    elif passed.faults and not is_large:  # A large batch's are kept as it is split.
+        audit.record(Outcome.ERR_CONTRACT_VIOLATION, source.name, None, envelope, detail=faults)
+        if not _try_to_keep(stack, source, Rejected(Outcome.ERR_CONTRACT_VIOLATION, faults, envelope)):
             return reply_to(Outcome.ERR_UNAVAILABLE, event_id)
     return reply
-
-
-def _accept_large_batch(stack: Stack, source: Source, passed: Passed) -> Reply:
-    event_id = passed.events[0].event_id
-    try:
-        stage(stack, source, passed)
-    except AwsError as error:
-        audit.record(Outcome.ERR_UNAVAILABLE, source.name, event_id, passed.envelope, detail=str(error))
-        return _shed(stack, source, passed, event_id)
-    return reply_to(Outcome.ACCEPTED, event_id, summary(passed.faults), source.reply)
-
-
-def _shed(stack: Stack, source: Source, passed: Passed, event_id: str) -> Reply:
-    """Ask for a retry, and keep a dead letter in case the sender makes none."""
-    _is_kept(
-        stack, source, Rejected(Outcome.ERR_UNAVAILABLE, "the inbox could not be written", passed.envelope, event_id)
-    )
-    return reply_to(Outcome.ERR_UNAVAILABLE, event_id)
 
 
 def _reject(stack: Stack, source: Source, rejected: Rejected, keyring: Keyring) -> Reply:
@@ -111,11 +95,11 @@ def _reject(stack: Stack, source: Source, rejected: Rejected, keyring: Keyring) 
     audit.record(outcome, source.name, event_id, envelope, detail=rejected.detail, **signals)
 
     # A 4xx would stop the sender's retries, so it is given only once the delivery is kept.
-    is_safe = _is_kept(stack, source, rejected._replace(event_id=event_id)) or not rejected.has_credential
+    is_safe = _try_to_keep(stack, source, rejected._replace(event_id=event_id)) or not rejected.has_credential
     return rejected.reply if is_safe else reply_to(Outcome.ERR_UNAVAILABLE, event_id)
 
 
-def _is_kept(stack: Stack, source: Source, rejected: Rejected) -> bool:
+def _try_to_keep(stack: Stack, source: Source, rejected: Rejected) -> bool:
     try:
         keep(stack, source, rejected)
     except AwsError as error:

@@ -1,4 +1,8 @@
-"""Gives a resource's events their flags and versions, from what is stored about its order."""
+"""Reads and saves a resource's watermark, and applies `events.order` to its events.
+
+It adds the one rule that needs more reads. An *amendment* is a changed copy of an event, sent under an id of its own.
+Its version must be above those of the original event and of every earlier amendment.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -8,21 +12,10 @@ from typing import Self
 from grant_webhook.aws.inbox import LONGEST_INDEX_LAG
 from grant_webhook.aws.marks import Mark
 from grant_webhook.aws.stack import Stack
+from grant_webhook.events import order
 from grant_webhook.events.event import EventKey, EventMetadata, Mode, StoredEvent, resource_group
 from grant_webhook.events.lifecycle import State
-from grant_webhook.events.order import (
-    Watermark,
-    changes_of_order,
-    era_number,
-    first_version,
-    first_watermark,
-    in_a_new_era,
-    in_order_of,
-    outranking,
-    position_of,
-    take_turns,
-    version_now,
-)
+from grant_webhook.events.order import Watermark, take_turns
 from grant_webhook.gate.times import from_iso, sortable
 
 
@@ -37,7 +30,7 @@ class Resource:
         self._order_by = order_by
         self.source = source
         self.id = resource_id
-        self._first_of_its_chain = cache(self._read_first)
+        self._original = cache(self._read_original)
         if mark:
             self._mark = mark
 
@@ -53,17 +46,17 @@ class Resource:
 
     @cached_property
     def history(self) -> list[StoredEvent]:
-        """From the index, which may lag."""
+        """All its events, from the index, which may lag."""
         return [] if self.id is None else list(self._stack.inbox.of_group(resource_group(self.source, self.id)))
 
     @cached_property
     def watermark(self) -> Watermark:
-        return self._mark.watermark or first_watermark(self.history, self._order_by, self._mark.old)
+        return self._mark.watermark or order.first_watermark(self.history, self._order_by, self._mark.old)
 
     @property
     def stored_watermark(self) -> Watermark:
         """It may be lower than `watermark`, but costs no read of the history."""
-        return self._mark.watermark or first_watermark([], self._order_by, self._mark.old)
+        return self._mark.watermark or order.first_watermark([], self._order_by, self._mark.old)
 
     def pending(self, page_items: int) -> Iterable[StoredEvent]:
         """Lowest rank first, from the index. With no watermark yet, the whole history has to be read in any case."""
@@ -78,25 +71,26 @@ class Resource:
         self.watermark = watermark
 
     def may_lack_its_last(self, listed: Iterable[StoredEvent]) -> bool:
-        """Whether the event that last raised the watermark is so new that a listing may not have had it."""
+        """Whether the event that last raised the watermark is missing from `listed`, as the index may lag."""
         last = self.watermark.positions.get("none", "")
-        is_listed = any(position_of(event.metadata, "none") == last for event in listed)
+        is_listed = any(order.position_of(event.metadata, "none") == last for event in listed)
         return not is_listed and last > sortable(self._stack.now() - LONGEST_INDEX_LAG)
 
     def decide(self, events: Sequence[StoredEvent]) -> tuple[list[StoredEvent], Watermark]:
-        """Return the events as they are to be sent, and the watermark to save before any of them is."""
-        turned, watermark = take_turns(map(self._after_a_restart, map(self.with_version, events)), self.watermark)
+        """Return the events with their flags and versions, and the watermark to save before any of them is sent."""
+        turned, watermark = take_turns(map(self._behind_with_original, map(self.with_version, events)), self.watermark)
         decided = [
-            after._replace(metadata=self._in_its_chain(before, after.metadata))
+            after._replace(metadata=self._among_amendments(before, after.metadata))
             for before, after in zip(events, turned, strict=True)
         ]
         # An amendment that moves an event to this resource can bring a higher era with it.
-        if (number := max((era_number(one.metadata.version) for one in decided), default=0)) > watermark.era.number:
-            watermark = in_a_new_era(watermark, number, watermark.era.order_by)
+        highest_era = max((order.era_number(event.metadata.version) for event in decided), default=0)
+        if highest_era > watermark.era.number:
+            watermark = order.in_a_new_era(watermark, highest_era, watermark.era.order_by)
         return decided, watermark
 
     def with_version(self, event: StoredEvent) -> StoredEvent:
-        """Give an event that is sent again the version that 0.2.0 and earlier did not. It is the same each time."""
+        """Give a version to the replay of an event that 0.2.0 or earlier sent with none. It is the same each time."""
         if event.metadata.version or event.mode is not Mode.REPLAY:
             return event
         metadata = event.metadata._replace(version=self.version_of(event.metadata))
@@ -104,62 +98,66 @@ class Resource:
 
     def version_of(self, metadata: EventMetadata) -> str:
         """The version that an event has or, if 0.2.0 or earlier sent it, the one that it is taken to have."""
-        return metadata.version or first_version(metadata, self._changes_of_order, self.watermark.eras[0].restart)
+        if metadata.version:
+            return metadata.version
+        return order.first_version(metadata, self._changes_of_order, self.watermark.eras[0].restart)
 
     def expected_version(self, event: StoredEvent) -> str:
         """Its version, or the one that it would get if it were sent now."""
         if event.state in (State.PENDING, State.HELD, State.FAILED) and not event.metadata.version:
-            return version_now(event.metadata, in_order_of(self.watermark, event.metadata.order_by))
+            return order.version_now(event.metadata, order.in_order_of(self.watermark, event.metadata.order_by))
         return self.version_of(event.metadata)
 
-    def _after_a_restart(self, event: StoredEvent) -> StoredEvent:
-        """An amendment is left behind with its event. Its own date cannot show that, since it may be its arrival."""
+    def _behind_with_original(self, event: StoredEvent) -> StoredEvent:
+        """A restart leaves an amendment behind with its original. Its own date may be just its arrival."""
         metadata = event.metadata
-        may_be = metadata.amends and not metadata.left_behind and self.watermark.era.restart.released_at
-        if may_be and (first := self._first_of_its_chain(metadata.amends or "")) and first.left_behind:
-            return event._replace(metadata=metadata._replace(left_behind=True, version=first.version))
+        if metadata.amends and not metadata.left_behind and self.watermark.era.restart.released_at:
+            original = self._original(metadata.amends)
+            if original and original.left_behind:
+                return event._replace(metadata=metadata._replace(left_behind=True, version=original.version))
         return event
 
-    def _in_its_chain(self, before: StoredEvent, metadata: EventMetadata) -> EventMetadata:
-        """An amendment outranks every version of its event that went before, and the event never outranks it."""
-        if before.mode is Mode.REPLAY:
-            return metadata
-        if metadata.amends:
+    def _among_amendments(self, before: StoredEvent, metadata: EventMetadata) -> EventMetadata:
+        """Correct the version that an event has just been given, so that its last amendment stays the highest."""
+        if metadata.amends and before.mode is not Mode.REPLAY:
             return self._amendment(metadata, is_correction=before.mode is Mode.CORRECTION)
         if before.mode is Mode.RELEASE and self._stack.marks.amendments(self.source, metadata.event_id):
             return metadata._replace(version=self.version_of(before.metadata))
         return metadata
 
     def _amendment(self, metadata: EventMetadata, *, is_correction: bool) -> EventMetadata:
-        first = self._first_of_its_chain(metadata.amends or "")
-        first_id, own_id = first.event_id if first else metadata.amends or "", metadata.event_id
-        firsts_version = self.version_of(first) if first else ""
-        if old := self._sent_without_versions(first_id, firsts_version):
-            self._stack.marks.save_amendments(self.source, first_id, {}, old)  # Unless it has versions already.
+        """Store a version for an amendment, above all others of its event. A retry finds the one that was stored."""
+        marks, first_id, first_version = self._stack.marks, metadata.amends or "", ""
+        if original := self._original(first_id):
+            first_id, first_version = original.event_id, self.version_of(original)
+        if old := self._sent_without_versions(first_id, first_version):
+            marks.save_amendments(self.source, first_id, {}, old)  # Unless it has versions already.
         while True:  # Reading again shows whether the write was lost.
-            versions = self._stack.marks.amendments(self.source, first_id)
-            highest, own = max([firsts_version, *versions.values()]), versions.get(own_id)
-            if own and era_number(own) >= era_number(metadata.version) and (own == highest or not is_correction):
+            versions = marks.amendments(self.source, first_id)
+            highest, own = max([first_version, *versions.values()]), versions.get(metadata.event_id)
+            is_in_this_era = own and order.era_number(own) >= order.era_number(metadata.version)
+            if is_in_this_era and (own == highest or not is_correction):
                 return metadata._replace(amends=first_id, version=own)
-            own = outranking(metadata.version or "", highest)
-            self._stack.marks.save_amendments(self.source, first_id, versions, versions | {own_id: own})
+            own = order.outranking(metadata.version or "", highest)
+            marks.save_amendments(self.source, first_id, versions, versions | {metadata.event_id: own})
 
     def _sent_without_versions(self, first_id: str, highest: str) -> dict[str, str]:
-        """The amendments that 0.2.0 sent rank as it sent them, in whichever order they are replayed."""
+        """Versions above `highest` for the amendments that 0.2.0 sent, by id, in the order in which it sent them."""
         keys = [one.key for one in self.history if one.metadata.amends and not one.metadata.version]
         old = (one for one in self._stack.inbox.get_many(keys).values() if one.was_sent and not one.metadata.version)
         versions: dict[str, str] = {}
         for metadata in (one.metadata for one in sorted(old, key=lambda one: from_iso(one.history[0]["at"]))):
             if metadata.amends in (first_id, *versions):
-                highest = versions[metadata.event_id] = outranking(self.version_of(metadata), highest)
+                highest = versions[metadata.event_id] = order.outranking(self.version_of(metadata), highest)
         return versions
 
-    def _read_first(self, amends: str) -> EventMetadata | None:
+    def _read_original(self, amends: str) -> EventMetadata | None:
+        """Follow `amends` back to the event that is no amendment. If that has expired, the archive has it."""
         key = EventKey.of(self.source, amends)
         if event := self._stack.inbox.get_many([key]).get(key):
-            return self._read_first(event.metadata.amends) if event.metadata.amends else event.metadata
-        expired = self._stack.archive.records(self.source, key.event_id)
-        return next((record.metadata for record in expired if not record.is_duplicate), None)
+            return self._read_original(event.metadata.amends) if event.metadata.amends else event.metadata
+        records = self._stack.archive.records(self.source, amends)
+        return next((record.metadata for record in records if not record.is_duplicate), None)
 
     @cached_property
     def _mark(self) -> Mark:
@@ -169,4 +167,4 @@ class Resource:
 
     @cached_property
     def _changes_of_order(self) -> list[datetime]:
-        return changes_of_order(self.history)
+        return order.changes_of_order(self.history)

@@ -29,7 +29,7 @@ _FAR_AHEAD = timedelta(days=1)  # More than any mistake about a time zone.
 
 
 def next_state(event: StoredEvent) -> State:
-    """For an event that has been matched against the imported rows, and flagged. What an operator sends always goes."""
+    """What becomes of a pending event, once its `hold` and `late` are set. What an operator sends always goes."""
     metadata, is_live = event.metadata, event.mode is Mode.LIVE
     if metadata.ignored:
         return State.IGNORED
@@ -37,7 +37,7 @@ def next_state(event: StoredEvent) -> State:
         return State.HELD
     if is_live and metadata.is_history:
         return State.LOADED
-    # An application that goes by sequence would take the higher number of an event that was left behind for news.
+    # An event from before a restart has a high number, which an application could take for news.
     if is_live and event.late and (metadata.withhold_late or metadata.left_behind):
         return State.SUPERSEDED
     return State.RETRACTED if metadata.left_behind else State.QUEUED
@@ -63,7 +63,7 @@ def _archived(stack: Stack, rules: list[list[str]], event: StoredEvent) -> Store
         if row is None:
             return event._replace(content=stack.archive.content(event))
         matched = event.metadata._replace(amends=row.event_id, hold=Hold.IMPORTED)
-        finish(stack, event, State.DUPLICATE if row.is_erased else State.HELD, matched)
+        finish(stack, event._replace(metadata=matched), State.DUPLICATE if row.is_erased else State.HELD)
     return None
 
 
@@ -73,16 +73,17 @@ def settle(stack: Stack, catalog: Catalog, event: StoredEvent) -> bool:
     with failing(stack, event):
         if state in (State.QUEUED, State.RETRACTED):
             metadata = event.metadata._replace(sent_to=send(stack, catalog, event))
-            finish(stack, event, state, metadata, late=event.late, replay=event.is_replay)
+            finish(stack, event._replace(metadata=metadata), state, late=event.late, replay=event.is_replay)
         else:
             finish(stack, event._replace(late=False), state)
-        _count(stack, event, state)
+        if event.mode is Mode.LIVE:
+            _count(stack, event, state)
         return True
     return False
 
 
 def send(stack: Stack, catalog: Catalog, event: StoredEvent) -> list[str]:
-    """Return every name that it has been sent to, now or before."""
+    """Send to the queue and to each destination. Return every name that it has been sent to, now or before."""
     metadata = event.metadata
     names = [event.only_to] if event.only_to else recipients(catalog, metadata)
     if QUEUE in names:  # First, since it alone can fail the event for good.
@@ -114,14 +115,12 @@ def _body(stack: Stack, event: StoredEvent) -> bytes:
     return for_sqs(message.model_copy(update={"payload_ref": stack.archive.bucket.address(key)}).to_json())
 
 
-def finish(
-    stack: Stack, event: StoredEvent, state: State, metadata: EventMetadata | None = None, **note: object
-) -> None:
+def finish(stack: Stack, event: StoredEvent, state: State, **note: object) -> None:
+    """Store the event in its new state. `note` goes in its history and its audit line."""
     if state in (State.HELD, State.FAILED):
         stack.notices.add(Notice.about(NoticeKind(state), event.metadata, event.receipt))
     with suppress(LostRace):  # It was erased meanwhile, and that must stand.
-        settled = event._replace(state=state, metadata=metadata or event.metadata)
-        stack.inbox.transition(Actor.PUBLISH, event, settled, **note)
+        stack.inbox.transition(Actor.PUBLISH, event, event._replace(state=state), **note)
 
 
 @contextmanager
@@ -156,5 +155,5 @@ def _count(stack: Stack, event: StoredEvent, state: State) -> None:
         Counted.LATE: state is State.QUEUED and event.late,
         Counted.FUTURE_DATE: metadata.claimed_at or from_iso(metadata.occurred_at) - metadata.arrived_at > _FAR_AHEAD,
     }
-    for counted in filter(is_counted.get, is_counted) if event.mode is Mode.LIVE else ():
+    for counted in filter(is_counted.get, is_counted):
         stack.notices.count(counted, metadata, stack.now())
