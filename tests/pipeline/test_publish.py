@@ -158,3 +158,13 @@ def test_a_new_resources_event_takes_nine_calls_from_the_reply_to_the_queue():
         world.clock.sleep(30)
     assert len(world.messages()) == 1
     assert len(calls) == 9, [str(call) for call in calls]
+
+
+@pytest.mark.parametrize("event_id", ["", "x" * 3000], ids=["empty", "long"])
+def test_a_hand_written_message_on_the_redrive_queue_does_not_stop_the_sweep(event_id):
+    with World() as world:
+        body = json.dumps({"source": "grant", "event_id": event_id})
+        world.cloud.redrive.send_message({"MessageBody": body, "MessageGroupId": "1", "MessageDeduplicationId": "1"})
+        world.clock.sleep(6 * 60)
+        assert world.look(lambda deployment: deployment.stack.notices.last_sweep()).reply
+    assert any(line.get("problem") == "ABANDONED" for line in world.log)

@@ -14,6 +14,7 @@ from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventKey, StoredEvent
 from grant_webhook.events.lifecycle import Actor, LostRace, State
+from grant_webhook.gate.mapping.fields import identifier
 from grant_webhook.gate.times import iso
 
 OVERDUE = timedelta(minutes=4)  # Longer than a reorder window and one retry of `publish`.
@@ -51,7 +52,7 @@ def _mark_abandoned(stack: Stack) -> None:
     for message in stack.queues.each_message(url):
         try:
             sent = json.loads(message.body)
-            key = EventKey.of(sent["source"], sent["event_id"])
+            key = EventKey.of(identifier(sent["source"]), identifier(sent["event_id"]))
         except (ValueError, KeyError, TypeError):
             audit.record(
                 Action.ABANDONED, None, detail="the redrive queue holds a foreign message", problem="ABANDONED"
