@@ -38,9 +38,8 @@ def create_app(
     try:
         settings = Settings.from_outputs(stack_outputs(Aws(), name))
     except AwsError as error:
-        raise RuntimeError(
-            f"The stack {name} cannot be read: check its name, AWS_REGION and the role ({error})."
-        ) from None
+        advice = "check its name, AWS_REGION and the role"
+        raise RuntimeError(f"The stack {name} cannot be read: {advice} ({error}).") from None
     catalog = Catalog(Path(sources or os.environ.get("WEBHOOK_SOURCES", "sources.toml")))
     _ = catalog.all  # A bad file fails the start, never a delivery.
     if trusted_proxies is None:

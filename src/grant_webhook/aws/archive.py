@@ -162,7 +162,7 @@ class Archive:
     def _put(
         self, key: str, source: str, event_ids: Iterable[str], without: Callable[[Collection[str]], bytes | None]
     ) -> Collection[str]:
-        """Store a body `without` those of its events that were erased, or else a marker. Return their ids."""
+        """Store the body that `without` makes from the ids that were erased, or else a marker. Return those ids."""
         erased = self.erased_among(source, event_ids)
         if (body := without(erased)) is None:
             step = next(iter(erased.values())).history[-1]
@@ -226,7 +226,9 @@ class Archive:
 
     def records(self, source: str, event_id: str, *, only_duplicates: bool = False) -> Iterator[Record]:
         """An event's own record, and those of duplicates that differed. Erased ones are left out."""
-        for stored in self.record_objects(source, event_id) if event_id else ():
+        if not event_id:  # Its folder would be the whole source's.
+            return
+        for stored in self.record_objects(source, event_id):
             with suppress(Gone):
                 if RecordKey(stored.key).is_duplicate or not only_duplicates:
                     yield self.record(stored.key)
@@ -246,7 +248,7 @@ class Archive:
     def import_objects(self, source: str | None) -> Iterator[StoredObject]:
         return self.bucket.objects(_folder("imports", source))
 
-    # Erasure. Something always takes an erased key again, so that a resend cannot bring the content back.
+    # Erasure. An object is replaced and never just deleted, so that a resend cannot bring its content back.
 
     def check_may_erase(self) -> None:
         """Use each right that an erasure needs on an empty object, so that nobody starts one who cannot finish it."""
@@ -261,7 +263,7 @@ class Archive:
         self._replace(key, _lines(remainder), erasure)
 
     def erase_record(self, metadata: EventMetadata, erasure: Erasure, kept: Mapping[str, Any]) -> None:
-        """A pending event has no record yet, and this takes its key before `publish` can."""
+        """A pending event has no record yet. Its marker then keeps `publish` from storing one."""
         self._replace(record_key(metadata), erasure.marker(metadata, kept), erasure)
 
     def erase_copies(self, metadata: EventMetadata, erasure: Erasure, but: Collection[str]) -> None:

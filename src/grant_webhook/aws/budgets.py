@@ -1,4 +1,4 @@
-"""Limits how many rejected requests are kept each hour, and how many bytes of them."""
+"""Limits what a flood of rejected requests can cost: how many are kept each hour, and how many bytes of them."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -64,9 +64,6 @@ def _key(budget: Budget) -> Item:
     return {"source_hour": f"{budget.source}#{budget.hour}{'' if budget.has_credential else '#unsigned'}"}
 
 
-_LIFETIME = timedelta(minutes=1)
-
-
 class RecentKeys:
     """What this process has stored in the last minute, so that a flood of copies costs no calls."""
 
@@ -80,5 +77,5 @@ class RecentKeys:
 
     def add(self, key: object) -> None:
         if self._now() >= self._lapses_at:
-            self._keys, self._lapses_at = set(), self._now() + _LIFETIME
+            self._keys, self._lapses_at = set(), self._now() + timedelta(minutes=1)
         self._keys.add(key)

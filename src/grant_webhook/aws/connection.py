@@ -65,7 +65,7 @@ def passing_over(*codes: str) -> Iterator[None]:
 
 
 class Aws:
-    """`aws.s3.put_object(...)` has the published types, and is made by `call`. Clients are built on first use."""
+    """`aws.s3.put_object(...)` is typed like boto3's, but goes through `call`. Clients are built on first use."""
 
     cloudformation: "CloudFormationClient"
     cloudwatch: "CloudWatchClient"

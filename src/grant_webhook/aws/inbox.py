@@ -52,7 +52,7 @@ class Inbox:
         return self._put(metadata, item)
 
     def add_erased(self, metadata: EventMetadata, step: dict[str, Any]) -> StoredEvent | None:
-        """Take an id for an erased event that has no item, so that its content is never stored again."""
+        """Reserve the id of an erased event that has no item, so that its content is never stored again."""
         return self._put(metadata, _new_item(metadata, State.ERASED, self._now()) | {"history": _history([step])})
 
     def transition(self, actor: Actor, old: StoredEvent, new: StoredEvent, **note: Any) -> None:
@@ -144,7 +144,7 @@ class Inbox:
             yield from map(event_of, self.table.query(_places(group, kind, lowest, highest), "by-resource"))
 
     def pending(self, since_before: datetime = END_OF_TIME) -> Iterator[StoredEvent]:
-        """The pending events, in no order, with `pending_since`. `doctor`'s must come by the stream, or not at all."""
+        """In no order, with `pending_since`. `doctor` tests the stream, so the sweep must not find its events."""
         for shard in range(SHARDS):
             values = {":shelf": _shelf("", State.PENDING, shard), ":cutoff": sortable(since_before)}
             keys = Condition("shelf = :shelf AND shelved_at <= :cutoff", values)
@@ -181,7 +181,20 @@ class Inbox:
 
 def event_of(item: Item) -> StoredEvent:
     try:
-        return _read(item)
+        state, facts = State(item["event_state"]), _parse(item["facts"])
+        return StoredEvent(
+            metadata=EventMetadata.from_json(_usual(facts["body_sha256"]) | facts),
+            state=state,
+            receipt=item["receipt"],
+            late=item.get("late", False),
+            tie=item.get("tie", False),
+            mode=Mode(item.get("publish_mode", Mode.LIVE)),
+            only_to=item.get("only_to"),
+            pending_since=from_iso(item["shelved_at"]) if state is State.PENDING and "shelved_at" in item else None,
+            content=Content(_parse(item["envelope"]), item.get("payload")) if "envelope" in item else None,
+            history=tuple(map(_parse, item.get("history", ()))),
+            last_copy=LastCopy(*item["last_copy"]) if "last_copy" in item else None,
+        )
     except (KeyError, TypeError, ValueError):
         name = f"{item['event_id']} of {item['source_key']}"
         raise ValueError(f"The inbox's item for {name} cannot be read: something else has changed it.") from None
@@ -190,23 +203,6 @@ def event_of(item: Item) -> StoredEvent:
 def _unchanged(event: StoredEvent) -> Condition:
     values = {":old_state": event.state, ":old_receipt": event.receipt}
     return Condition("event_state = :old_state AND receipt = :old_receipt", values)
-
-
-def _read(item: Item) -> StoredEvent:
-    state, facts = State(item["event_state"]), _parse(item["facts"])
-    return StoredEvent(
-        metadata=EventMetadata.from_json(_usual(facts["body_sha256"]) | facts),
-        state=state,
-        receipt=item["receipt"],
-        late=item.get("late", False),
-        tie=item.get("tie", False),
-        mode=Mode(item.get("publish_mode", Mode.LIVE)),
-        only_to=item.get("only_to"),
-        pending_since=from_iso(item["shelved_at"]) if state is State.PENDING and "shelved_at" in item else None,
-        content=Content(_parse(item["envelope"]), item.get("payload")) if "envelope" in item else None,
-        history=tuple(map(_parse, item.get("history", ()))),
-        last_copy=LastCopy(*item["last_copy"]) if "last_copy" in item else None,
-    )
 
 
 def _facts(metadata: EventMetadata) -> str:

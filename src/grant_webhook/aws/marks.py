@@ -81,7 +81,7 @@ class Marks:
         before, after = (one and digest(one.delivery, str(one.last_run)) for one in (old, new))
         return self._swap(_arrival_key(source, resource_id), "receipt", before, after, last_arrival=_text(stored))
 
-    # How a source's imported rows were matched, and which event came first for each match key.
+    # `events import --match`: the fields that identify a row, and the first event to have each set of their values.
 
     def match_rules(self, source: str) -> list[list[str]]:
         """The paths of each `--match` that an import of this source has used."""
@@ -101,7 +101,7 @@ class Marks:
         return event_id if write.is_done else str(write.blocker["event_id"])
 
     def _swap(self, key: Item, name: str, old: str | None, new: str | None, **more: str) -> bool:
-        """Write an attribute if it is still as it was read. Finding `new` means that the SDK has retried the put."""
+        """Replace an item if its attribute `name` is still `old`. Finding `new` means that the SDK retried the put."""
         is_unchanged = f"{name} = :old" if old else _IS_NEW
         condition = Condition(f"{is_unchanged} OR {name} = :new", {":old": old, ":new": new})
         return self.table.put(key | {name: new, **more}, condition).is_done

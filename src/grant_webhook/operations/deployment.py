@@ -38,9 +38,9 @@ class DeploymentOptions(NamedTuple):
 
     def aim(self, command: str) -> str:
         """Add these options to a command line, so that it acts on the same stack when it is pasted."""
-        given = {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
-        options = [f"--{name.replace('_', '-')}{'' if value is True else f'={value}'}" for name, value in given.items()]
-        return with_options(command, options)
+        changed = (name for name in self._fields if getattr(self, name) != self._field_defaults[name])
+        given = {f"--{name.replace('_', '-')}": getattr(self, name) for name in changed}
+        return with_options(command, [flag if value is True else f"{flag}={value}" for flag, value in given.items()])
 
     def locate(self, *, impatient: bool = False) -> tuple[str, Aws]:
         """Return the stack's name, and a connection to its account."""

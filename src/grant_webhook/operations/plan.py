@@ -102,8 +102,10 @@ def side_by_side(run_one: Callable[[T], Iterable[Step]], parts: Iterable[T]) -> 
 
     def run(part: T) -> list[Step]:
         done: list[Step] = []
+        if failures:
+            return done
         try:
-            for step in () if failures else run_one(part):
+            for step in run_one(part):
                 done.append(step)
                 if failures:
                     break

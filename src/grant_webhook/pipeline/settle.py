@@ -128,11 +128,9 @@ def failing(stack: Stack, event: StoredEvent) -> Iterator[None]:
     """An error that no retry can mend ends the block and fails the event, so that it holds up no other."""
     try:
         yield
-    except AwsError as error:
-        if not error.is_incurable:
+    except (AwsError, Gone) as error:
+        if isinstance(error, AwsError) and not error.is_incurable:
             raise
-        _fail(stack, event, str(error))
-    except Gone as error:
         _fail(stack, event, str(error))
     except ValidationError:
         _fail(stack, event, "its stored fields make no valid message")
