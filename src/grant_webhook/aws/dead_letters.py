@@ -111,8 +111,8 @@ class DeadLetters:
         return self._listing("sealed", source, None)
 
     def _listing(self, kind: str, source: str | None, reason: str | None) -> Iterator[ListedLetter]:
-        folders = (kind, source, reason) if source else (kind,)
-        for key, size, stored_at in self.bucket.objects("".join(f"{name}/" for name in folders if name)):
+        folders = (kind,) if source is None else (kind, source, reason)
+        for key, size, stored_at in self.bucket.objects("".join(f"{name}/" for name in folders if name is not None)):
             _, its_source, its_reason, its_id = key.removesuffix(".json").split("/")
             if reason in (None, its_reason):
                 yield ListedLetter(key, kind == "authentic", its_source, its_reason, its_id, stored_at, size)

@@ -80,7 +80,7 @@ class EventMetadata(NamedTuple):
     origin: str = Origin.SENDER
     stage: int = 0  # Its place in a record's life, which orders events with the same time.
     claimed_at: str | None = None  # The sender's time, if that was in the future.
-    run: int = 1  # Above 1 if its id is a hash of content that has come before. See `returning`.
+    run: int = 1  # Counts its resource's changes, where its id is a hash of its content. See `returning`.
     hold: str | None = None  # A `Hold`.
     amends: str | None = None  # The first id of the event that this is a new version of.
     payload_hash: str | None = None  # Only with `event.amend`, which sends a changed payload by itself.

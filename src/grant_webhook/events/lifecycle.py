@@ -12,7 +12,7 @@ from grant_webhook.events.audit import Action
 class State(StrEnum):
     PENDING = "pending"  # Stored, and waiting for `publish`. Every event starts here.
     QUEUED = "queued"  # Sent to its queue and its destinations.
-    LOADED = "loaded"  # Imported as history that the application already has. It raised the watermark, unsent.
+    LOADED = "loaded"  # Imported as history that the application already has. It counts as sent, but was not.
     SUPERSEDED = "superseded"  # Withheld, because a later event of its resource had been sent.
     HELD = "held"  # It may be a real change or a repeat, and only an operator can tell.
     DUPLICATE = "duplicate"  # Not sent, because it is the signed delivery of an imported row that was erased.

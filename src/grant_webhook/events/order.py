@@ -62,7 +62,7 @@ class Watermark(NamedTuple):
     eras: tuple[Era, ...]
     # By each `order.by`, the position of the last event that raised it. The source may change to any of them.
     positions: Mapping[str, str] = {}
-    # What the last events to raise it were told, by receipt. A retry after a crash would otherwise find them late.
+    # By receipt, the `Turn` of the last events to raise it. A retry after a crash would otherwise find them late.
     turns: tuple[tuple[str, Turn], ...] = ()
     # Its last few positions, each with the hashed id of its event. Retracting a mistake lowers it to the one before,
     # even if that event has expired.

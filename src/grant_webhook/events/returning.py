@@ -1,4 +1,4 @@
-"""Tells a state that returns from a retry, where an event's id is a hash of its content. Also makes our own ids.
+"""Decides whether a repeated body is a retry or a change back, where an event's id is a hash of its content.
 
 Paused, active, paused is three events, though the first and the third are the same bytes. Paused, paused is one.
 So a resource's arrivals are numbered in *runs*: the number goes up whenever the content changes. A copy in the same run

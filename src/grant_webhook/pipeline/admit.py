@@ -119,18 +119,18 @@ class Admission:
             stored = marks.last_arrival(name, resource_id)
             last = stored or LastArrival()
             may_be_new = signed_at is None or signed_at > last.signed_at  # Any other may be a captured request.
-            if resource_id is not None and may_be_new and is_repeat(last, ids) and self._has_news(resource_id, last.at):
+            if may_be_new and is_repeat(last, ids) and self._dated_event_came(resource_id, last.at):
                 last = last._replace(delivery="", last_id="", last_run=last.last_run + 1)  # That ended the run.
             runs, new = number_runs(last, ids, arrival, signed_at, is_answered=self._origin is Origin.SENDER)
             if new == stored or marks.save_arrival(name, resource_id, stored, new):
                 return dict(zip(indexes, runs, strict=True))
 
-    def _has_news(self, resource_id: str, since: datetime) -> bool:
+    def _dated_event_came(self, resource_id: str | None, since: datetime) -> bool:
         """Whether a dated event arrived between `since` and this delivery, as a restoration does between two deletions.
 
         The reply to a dated event makes only one call, so it leaves no `LastArrival`.
         """
-        return any(
+        return resource_id is not None and any(
             other.is_dated and since < other.arrived_at < self._envelope.request.received_at
             for other in self._stack.inbox.latest_of_resource(self._source.name, resource_id)
             if other.origin != Origin.IMPORT and not (other.amends or other.ignored)
@@ -194,7 +194,8 @@ class Admission:
         key = self._stack.archive.put_duplicate(copy, content)
         newest_hash = last.payload_hash or first.payload_hash
         newest_at, occurred_at = from_iso(last.occurred_at or first.occurred_at), from_iso(copy.occurred_at)
-        checksum = last.checksum if last.number else first.checksum
+        # A batch's body can differ where this event of it does not.
+        is_same_payload = copy.checksum and copy.checksum == (last.checksum if last.number else first.checksum)
         # Imported history never has the hash of its signed delivery, so a retry of it would pass for a change.
         can_compare = (newest_hash or (copy.is_dated and occurred_at > newest_at)) and not first.is_history
         if copy.payload_hash and can_compare and last.number != _MAX_COPIES:
@@ -202,7 +203,7 @@ class Admission:
                 amendment = copy._replace(event_id=amendment_id(copy), amends=first.amends or first.event_id, copy=1)
                 self._stack.inbox.add(amendment, self._inline, payload)
                 last = last._replace(payload_hash=copy.payload_hash, occurred_at=copy.occurred_at)
-        elif not (copy.ignored or (copy.checksum and copy.checksum == checksum)):  # Or only its batch has changed.
+        elif not (copy.ignored or is_same_payload):
             self._stack.notices.add(Notice.about(NoticeKind.DIFFERS, copy, key))
         last = last._replace(number=copy.copy, body_sha256=copy.body_sha256, checksum=copy.checksum or "")
         self._stack.inbox.note_copy(copy.key, last)

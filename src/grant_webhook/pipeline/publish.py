@@ -107,7 +107,7 @@ class _Backlog:
             yield [event for event in events if event.state is State.PENDING and _waits_for_others(event)]
 
     def _due(self, events: list[StoredEvent]) -> list[StoredEvent]:
-        """The leading events that need wait no more: each has the next sequence, or has waited its time."""
+        """The leading events that can go now: each has the next sequence, or has waited its time."""
         watermark = None
         for count, event in enumerate(events):
             if event.metadata.order_by == "sequence" and event.takes_a_turn:
@@ -191,13 +191,6 @@ def _has_more(batch: StoredEvent) -> bool:
 def _window_left(stack: Stack, source: Source | None, batch: StoredEvent) -> float:
     """The seconds until the reorder window has passed since the batch's last step."""
     return _reorder_window(stack, source) - (stack.now() - _pending_since(batch)).total_seconds()
-
-
-def _is_under_way(stack: Stack, source: Source | None, batch: StoredEvent) -> bool:
-    """Whether some of a batch's events have yet to be stored, or to show in the index."""
-    is_all_stored = batch.metadata.batch_done == batch.metadata.batch_size
-    waited = (stack.now() - _pending_since(batch)).total_seconds()
-    return batch.state is State.PENDING and not (is_all_stored and waited >= _reorder_window(stack, source))
 
 
 def _reorder_window(stack: Stack, source: Source | None) -> int:
