@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from grant_webhook.console import job as job_module
-from grant_webhook.console.job import History, Job, Stage
+from grant_webhook.console.job import Job, Stage
 from grant_webhook.operations.plan import Effect, Plan, Step
 
 HERE = SimpleNamespace(place="here")
@@ -19,7 +19,7 @@ def _no_audit_log(monkeypatch):
 
 
 def job_of(run):
-    return Job(HERE, lambda _: Plan("test", "Send two.", [ONE, TWO], run), History())
+    return Job(HERE, lambda _: Plan("test", "Send two.", [ONE, TWO], run), [])
 
 
 def test_a_job_that_is_confirmed_again_while_it_runs_runs_once():

@@ -59,11 +59,10 @@ def carry_out(deployment: Deployment, plan: Plan, consent: Consent) -> Counter[E
 
 def _show(steps: Sequence[Step], heading: str, limit: int | None) -> None:
     """Columns that no step uses are left out."""
-    shown = steps[:limit]
-    used = [name for name in Step._fields[1:-1] if any(getattr(step, name) is not None for step in shown)]
-    columns = [*used, heading, *(["detail"] if any(step.detail for step in shown) else [])]
-    table((step._asdict() | {heading: step.effect} for step in shown), columns, "There is nothing to do.")
-    if hidden := len(steps) - len(shown):
+    rows = [step._asdict() | {heading: step.effect} for step in steps[:limit]]
+    columns = ("source", "dead_letter", "event_id", "resource_id", "sequence", heading, "detail")
+    table(rows, [name for name in columns if any(row[name] is not None for row in rows)], "There is nothing to do.")
+    if hidden := len(steps) - len(rows):
         say(f"... and {hidden:,} more. --dry-run lists them all.")
 
 

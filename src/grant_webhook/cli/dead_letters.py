@@ -16,13 +16,13 @@ from grant_webhook.records.selection import DeadLetterSelection
 
 LetterIds = Annotated[Texts, Argument(help="Only these dead letters.")]
 
-COLUMNS = ("id", "received_at", "source", "reason", "authentic", "detail")
+_COLUMNS = ("id", "received_at", "source", "reason", "authentic", "detail")
 
 
 def list_(selection: DeadLetterSelection, deployment: Deployment, as_json: AsJson = False) -> None:
     """List what was not admitted, and why."""
     letters = find_letters(deployment.stack, selection)
-    listing((DeadLetterSummary.of(letter) for _, letter in letters), COLUMNS, as_json, "No dead letter matches.")
+    listing((DeadLetterSummary.of(letter) for _, letter in letters), _COLUMNS, as_json, "No dead letter matches.")
 
 
 def show(

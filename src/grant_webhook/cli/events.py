@@ -51,13 +51,12 @@ from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
 from grant_webhook.words import plural
 
-COLUMNS = ("received_at", "source", "event_id", "event_type", "resource_id", "sequence", "state")
-
+_COLUMNS = ("received_at", "source", "event_id", "event_type", "resource_id", "sequence", "state")
 _AUDIT_COLUMNS = ("at", "source", "outcome", "body_sha256", "verified_by", "notes")
 _ATTEMPT_COLUMNS = ("at", "destination", "outcome", "status", "duration_ms", "detail")
 _DIFF_COLUMNS = ("version", "received_at", "source", "field", "before", "after", "sent_as")
 _DELIVERY_FIELDS = ("destination", "state", "why", "behind", "next_try_at", "refusal")
-_PAGE_EVENTS = 500
+_PAGE_EVENTS = 500  # The first page decides which columns a listing has.
 _TAIL_LOOKBACK = timedelta(minutes=5)  # An event is listed under its arrival, however late it settles.
 
 
@@ -73,10 +72,11 @@ def list_(
     rows = _rows(deployment, found, as_json)
     first = list(islice(rows, _PAGE_EVENTS))
     further = [name for name in ("destinations", "match") if any(row.get(name) for row in first)]
-    listing(chain(first, rows), (*COLUMNS, *further), as_json, "No event matches.")
-    for letter, match in letters_of(deployment, selection) if selection.sought else ():
-        kind = "genuine" if letter.authentic else "unverified"
-        say(f"Also in the {kind} dead letter {letter.id} of {letter.source}: {match}", aside=True)
+    listing(chain(first, rows), (*_COLUMNS, *further), as_json, "No event matches.")
+    if selection.sought:
+        for letter, match in letters_of(deployment, selection):
+            kind = "genuine" if letter.authentic else "unverified"
+            say(f"Also in the {kind} dead letter {letter.id} of {letter.source}: {match}", aside=True)
 
 
 def _rows(
@@ -89,9 +89,8 @@ def _rows(
             if as_json:
                 row["destinations"] = [pick(one, _DELIVERY_FIELDS) for one in states[event.key]]
             else:
-                row["destinations"] = (
-                    "; ".join(f"{one.destination} {one.sentence}" for one in states[event.key]) or None
-                )
+                sentences = (f"{one.destination} {one.sentence}" for one in states[event.key])
+                row["destinations"] = "; ".join(sentences) or None
             yield row | {"match": str(match)} if match else row
 
 
@@ -110,7 +109,7 @@ def tail(selection: Selection, deployment: Deployment, as_json: AsJson = False) 
         for event in found:
             if (event.key, event.state) not in shown:
                 row = _summary(event, as_json)
-                say(json.dumps(row) if as_json else "  ".join(cell(row[name]) for name in COLUMNS))
+                say(json.dumps(row) if as_json else "  ".join(cell(row[name]) for name in _COLUMNS))
         since, shown = max(since, stack.now() - _TAIL_LOOKBACK), {(event.key, event.state) for event in found}
         time.sleep(2)
 

@@ -97,6 +97,7 @@ _web_app = lru_cache(1)(WebhookApp)
 
 
 async def _answer(scope: Scope, next_message: Receive, send: Send) -> None:
+    """The wiring is looked up for each request, because an edit of sources.toml replaces it."""
     await _web_app(*wiring.for_replying())(scope, next_message, send)
 
 

@@ -17,9 +17,10 @@ from grant_webhook.deploy.own_queue import create_own_queue, plan_own_queue
 from grant_webhook.deploy.project import PIN_FILE, installed_pin, refresh_generated_files, write_project
 from grant_webhook.deploy.restore import Part, plan_restoration, take_back
 from grant_webhook.doctor.check import Grade
-from grant_webhook.doctor.deliveries import check_deliveries, summary
+from grant_webhook.doctor.deliveries import check_deliveries
 from grant_webhook.doctor.setup import check_setup
 from grant_webhook.events import audit
+from grant_webhook.gate.source import DOCTOR
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import logging_as_operator
@@ -73,7 +74,10 @@ def doctor(
 ) -> None:
     """Test a running stack from outside, as a funder and an operator would. Exits with 1 if a check fails."""
     say(f"On {deployment.place}:", aside=True)
-    changes = summary(large=large) + (" Fire a test alarm." if fire_alarm else "")
+    changes = f"Send test deliveries to the reserved source {DOCTOR}. Your queues and destinations get none of them, "
+    changes += f"but the archive keeps about {'17 MB' if large else '12 KB'} of them."
+    if fire_alarm:
+        changes += " Fire a test alarm."
     say(changes, aside=True)
     if not agreed(consent):
         return
@@ -85,8 +89,8 @@ def doctor(
     for grade, check, detail in results:
         grades[grade] += 1
         say(f"{grade:<11}  {check:<16}  {detail}")
-    passed, noted, failed, not_checked = (grades[grade] for grade in Grade)
-    say(f"{passed + noted} passed, {failed} failed, {not_checked} not checked.", gap=True)
+    passed, failed = grades[Grade.PASSED] + grades[Grade.NOTED], grades[Grade.FAILED]
+    say(f"{passed} passed, {failed} failed, {grades[Grade.NOT_CHECKED]} not checked.", gap=True)
     raise typer.Exit(1 if failed else 0)
 
 

@@ -13,7 +13,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.console import actions, pages
-from grant_webhook.console.job import History
 from grant_webhook.console.visit import Connection, Visit
 from grant_webhook.operations.errors import Failure
 from grant_webhook.sources.reader import SourcesError
@@ -54,7 +53,7 @@ def create_console(connection: Connection, token: str) -> ASGIApp:
     handlers = dict.fromkeys((AwsError, Failure, HTTPException, SourcesError, Exception), pages.trouble)
     app = Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers)
     app.state.connection, app.state.root = connection, f"/{token}/"
-    app.state.offers, app.state.history = {}, History()
+    app.state.offers, app.state.history = {}, []
     return _guarded(app, token)
 
 

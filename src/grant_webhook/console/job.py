@@ -13,6 +13,8 @@ from typing import NamedTuple
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.plan import Effect, Plan, Step, apply
 
+_one_at_a_time = Lock()  # So that no job changes the stack while another checks its preview.
+
 
 class Stage(StrEnum):
     PREVIEW = "preview"
@@ -54,19 +56,12 @@ class JobProgress(NamedTuple):
         return [step for step in self.done if step.effect is Effect.WITHHELD]
 
 
-class History:
-    """What the console's jobs have done. A replay plans the same steps again, so only this shows that it has run."""
-
-    def __init__(self) -> None:
-        self.steps: list[Step] = []
-        self.lock = Lock()  # Held while a job runs.
-
-
 class Job:
-    def __init__(self, deployment: Deployment, make_plan: Callable[[Deployment], Plan], history: History) -> None:
+    def __init__(self, deployment: Deployment, make_plan: Callable[[Deployment], Plan], history: list[Step]) -> None:
+        """All jobs add their steps to `history`. A replay plans the same steps again, so only that shows a repeat."""
         self._make_plan = make_plan
         self._history = history
-        self._seen = len(history.steps)
+        self._seen = len(history)
         plan = make_plan(deployment)
         self._progress = JobProgress(deployment.place, plan.summary, plan.steps)
         self._done: list[Step] = []
@@ -91,13 +86,13 @@ class Job:
 
     def _run(self, connect: Callable[[], Deployment]) -> None:
         try:
-            with self._history.lock:
+            with _one_at_a_time:
                 self._check_and_apply(connect())
         except Exception as error:  # noqa: BLE001 - whatever stopped it is part of the result
             self._progress = self._progress._replace(stage=Stage.STOPPED, error=error)
 
     def _check_and_apply(self, deployment: Deployment) -> None:
-        shown, plan, history = self._progress, self._make_plan(deployment), self._history.steps
+        shown, plan, history = self._progress, self._make_plan(deployment), self._history
         repeats = len({*map(_subject, history[self._seen :])} & {*map(_subject, plan.steps)})
         if repeats or (deployment.place, plan.steps) != (shown.place, shown.planned):
             self._seen = len(history)

@@ -122,7 +122,7 @@ def _audit(visit: Visit, event_id: str, source: str | None) -> dict[str, Any]:
         return {"trail": audit_trail(visit.deployment, event_id, source)}
     except AwsError as error:
         visit.connection.recover_from(error)
-        return {"trail": [], "trail_trouble": visit.connection.explain(error), "is_timeout": is_timeout(error)}
+        return {"trail": [], "trail_trouble": visit.connection.explain(error)}
 
 
 def dead_letters(visit: Visit) -> Response:
@@ -207,7 +207,5 @@ def trouble(request: Request, error: Exception) -> Response:
         case _:
             status, title = 500, "The console has met a fault"
             sentence = f"It was an unexpected {type(error).__name__}. The terminal that runs it has the details."
-    may_pass = status not in (404, 405)
-    return visit.page(
-        "trouble", status, title=title, sentence=sentence, may_pass=may_pass, is_timeout=is_timeout(error)
-    )
+    retry = status not in (404, 405)
+    return visit.page("trouble", status, title=title, sentence=sentence, may_retry=retry, is_timeout=is_timeout(error))

@@ -17,7 +17,6 @@ from pathlib import Path
 from grant_webhook.build import VERSION, code_digest, save_build
 from grant_webhook.deploy import sdk_data
 from grant_webhook.deploy.project import check_generated_files, check_pin, installed_pin, repository_around
-from grant_webhook.deploy.sdk_data import USED_BY_FUNCTIONS
 from grant_webhook.operations.errors import Failure
 from grant_webhook.sources.catalog import Catalog
 from grant_webhook.sources.lock import lock_path, update_lock
@@ -29,7 +28,7 @@ VARIABLE = "WEBHOOK_BUILD_SOURCES"
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _NOT_IN_FUNCTIONS = ("__pycache__", "cli", "console", "local", "deploy", "doctor", "*.http", "*.yaml")
-# Their libraries try these at start-up, and go on when they fail: on Linux and without pyOpenSSL, always.
+# Their libraries try to import these at start-up, which on Lambda always fails. Without them, it fails sooner.
 _FAIL_TO_IMPORT = ("dateutil/tz/win.py", "urllib3/contrib/pyopenssl.py")
 _STAMP = "built-from"  # A digest of all that went into a bundle. It is written last, so it also marks a whole one.
 
@@ -98,7 +97,7 @@ def _assemble(bundle: Path, sources: bytes, architecture: str) -> None:
     shutil.rmtree(bundle / "bin", ignore_errors=True)  # Scripts, which name this machine's Python.
     for module in _FAIL_TO_IMPORT:
         (bundle / module).unlink(missing_ok=True)
-    sdk_data.trim(bundle / "botocore/data", USED_BY_FUNCTIONS)
+    sdk_data.trim(bundle / "botocore/data", sdk_data.USED_BY_FUNCTIONS)
     (bundle / sdk_data.ROOTS_FILE).write_text(sdk_data.amazon_roots(bundle / "botocore"))
 
     # Packaging changes file times, so the bytecode must not depend on them.

@@ -84,7 +84,7 @@ def _part(logical_id: str, kind: str, name: str | None) -> Part:
 
 
 def _for_import(resource: dict[str, Any], gone: list[str]) -> dict[str, Any]:
-    """The resource as in the template, so that the deploy replaces nothing, less what refers to a part that is gone."""
+    """Drop the properties that refer to a part that is gone. The rest stay, so that the deploy replaces nothing."""
     properties = {
         key: value
         for key, value in resource["Properties"].items()

@@ -42,14 +42,6 @@ class _Queued(NamedTuple):
     at: float
 
 
-def summary(*, large: bool) -> str:
-    """What the checks change, to be agreed to first."""
-    return (
-        f"Send test deliveries to the reserved source {DOCTOR}. Your queues and destinations get none of them, "
-        f"but the archive keeps about {'17 MB' if large else '12 KB'} of them."
-    )
-
-
 def check_deliveries(deployment: Deployment, *, large: bool) -> Iterator[CheckResult]:
     with closing(Sender(deployment)) as sender:
         yield from run_checks(_Checks(deployment.stack, sender, large=large), essential=("accepted", "stream"))

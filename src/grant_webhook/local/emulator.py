@@ -94,8 +94,9 @@ def provision(stack: Stack, resolver: Resolver, outputs: dict[str, str]) -> None
 
 def create_own_queues(stack: Stack, resolver: Resolver, sources: Iterable[Source]) -> None:
     like_events = resolver.resources("AWS::SQS::Queue")[resolver.name("EventsQueue")]
-    for source in (source for source in sources if source.own_queue):
-        _create_queue(stack, stack.queues.own_queue_url(source.name).rpartition("/")[2], like_events)
+    for source in sources:
+        if source.own_queue:
+            _create_queue(stack, stack.queues.own_queue_url(source.name).rpartition("/")[2], like_events)
 
 
 def _create_queue(stack: Stack, name: str, queue: dict[str, Any]) -> None:
@@ -108,6 +109,8 @@ AuditLine = dict[str, Any]
 
 
 class LocalLog(AuditLogWriter):
+    """Also hands each line to `on_line`, and stores its metrics, which moto does not read from a log."""
+
     def __init__(self, stack: Stack, on_line: Callable[[AuditLine], None]) -> None:
         super().__init__(stack, "local")
         self._on_line = on_line

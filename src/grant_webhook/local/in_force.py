@@ -22,7 +22,7 @@ class SourcesInForce:
         self.original = original
         self.path = path
         self._forward_to = forward_to
-        self._seen = self._judged = self._read()
+        self._seen = self._judged = self._read()  # The file at the last look, and when it was last validated.
         self._copy()
 
     def follow(self) -> bool:
@@ -52,7 +52,7 @@ class SourcesInForce:
 
 
 def _forward(document: dict[str, Any], configuration: Configuration, url: str) -> None:
-    """Every source reaches the URL. A destination with a `body` of its own, such as Slack, is no application."""
+    """Send every source's events to the URL. A destination with a `body`, such as Slack, keeps its own URL."""
     applications = {name for name, destination in configuration.destinations.items() if not destination.body}
     for name, source in configuration.sources.items():
         if applications.isdisjoint(source.to):

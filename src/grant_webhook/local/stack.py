@@ -97,7 +97,7 @@ def running(stack: Stack, catalog: Catalog, pump: Pump, on_line: Callable[[Audit
 
 
 def _give_secrets(stack: Stack, catalog: Catalog, before: Mapping[str, Source]) -> None:
-    """A secret that the user has set stays. The local one follows its source to another form, such as base64."""
+    """Give the local secret to whatever has none, and rewrite it if its source now needs another form, as base64."""
     for name, source in catalog.all.items():
         keyring, secret = stack.secrets.read(name), local_secret(source)
         was_local = name in before and [key.secret for key in keyring.keys] == [local_secret(before[name])]
