@@ -118,18 +118,23 @@ def send(
     url: Annotated[str | None, Option(help="Post here instead of to a stack, signed with the local secret.")] = None,
 ) -> None:
     """Sign a body as its sender would, and post it. Exits with 1 unless the answer is a 2xx."""
-    if url and not url.startswith(("http://", "https://")):
+    if not url:
+        deployment = where.connect()
+        described, url = deployment.source(source), deployment.url(source)
+        secret = secret_from_environment(source) or _stored_secret(deployment, described)
+    elif url.startswith(("http://", "https://")):
+        deployment = None
+        described = find_source(Catalog(where.sources or default_sources()), source)
+        secret = secret_from_environment(source) or local_secret(described)
+    else:
         raise BadParameter("--url starts with https:// or http://.")
-    deployment = None if url else where.connect()
-    described = find_source(deployment.catalog if deployment else Catalog(where.sources or default_sources()), source)
-    secret = secret_from_environment(source) or _signing_secret(deployment, described)
-    address, _, query = (deployment.url(source) if deployment else str(url)).partition("?")
+    address, _, query = url.partition("?")
     unsigned = sample_request(described, file, header or ())._replace(url=address, query=query)
     request = sign(described, unsigned, tidy(secret))
     if deployment and not deployment.is_local:
         say(f"On {deployment.place}: post to {address}. It will be archived and queued like any other.")
     else:
-        consent = consent._replace(yes=True)
+        consent = consent._replace(yes=True)  # Only a deployed stack is worth a question.
     if agreed(consent):
         if deployment:
             _log_sending(deployment, described, request)
@@ -138,9 +143,7 @@ def send(
         raise typer.Exit(0 if status < HTTPStatus.MULTIPLE_CHOICES else 1)
 
 
-def _signing_secret(deployment: Deployment | None, source: Source) -> str:
-    if deployment is None:
-        return local_secret(source)
+def _stored_secret(deployment: Deployment, source: Source) -> str:
     keyring = deployment.stack.secrets.read(source.name)
     if not (keys := live(keyring.keys, deployment.stack.now())):
         raise Failure(f"There is nothing to sign with: {keyring.trouble or 'every secret has expired'}.")

@@ -46,10 +46,8 @@ def status(where: DeploymentOptions, as_json: AsJson = False) -> None:
         say(f"{report.headline}: {report.stack}")
         _print_problems(report.problems, where)
         for destination in (one for one in report.destinations if one.state == "failing" and one.oldest):
-            say(
-                f"{destination.name} has yet to take {plural(destination.waiting + destination.given_up, 'event')}:",
-                gap=True,
-            )
+            owed = plural(destination.waiting + destination.given_up, "event")
+            say(f"{destination.name} has yet to take {owed}:", gap=True)
             for one in destination.oldest:
                 say(f"  {one.event_id}, {one.sentence}" + (f". It said: {one.refusal}" if one.refusal else ""))
         for note in report.notes:

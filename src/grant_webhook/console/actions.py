@@ -32,7 +32,7 @@ _WAIT_SECONDS = 2
 _STEPS_SHOWN = 200
 
 
-class Action(NamedTuple):
+class Command(NamedTuple):
     command: str
     options: str  # The command's options that `plan` reads, in getopt's notation.
     title: str
@@ -72,15 +72,15 @@ def _dismiss(deployment: Deployment, asked: Query) -> Plan:
 
 
 ACTIONS = {
-    "replay": Action(
+    "replay": Command(
         "dead-letters replay", "source= reason= allow-stale late", "Replay dead letters", "Replay", _replay
     ),
-    "discard": Action("dead-letters discard", "source= reason=", "Discard dead letters", "Discard", _discard),
-    "send": Action("events replay", "source= resource= state= to= missed-by= late", "Send events", "Send", _send),
-    "skip": Action("events skip", "source= to= reason=", "Skip an event", "Skip", _skip),
-    "amend": Action("events amend", "source= version=", "Send a new version on", "Send", _amend),
-    "release": Action("events release", "source= mistake= restart", "Release a resource", "Release", _release),
-    "dismiss": Action("problems dismiss", "reason= only=", "Dismiss a problem", "Dismiss", _dismiss),
+    "discard": Command("dead-letters discard", "source= reason=", "Discard dead letters", "Discard", _discard),
+    "send": Command("events replay", "source= resource= state= to= missed-by= late", "Send events", "Send", _send),
+    "skip": Command("events skip", "source= to= reason=", "Skip an event", "Skip", _skip),
+    "amend": Command("events amend", "source= version=", "Send a new version on", "Send", _amend),
+    "release": Command("events release", "source= mistake= restart", "Release a resource", "Release", _release),
+    "dismiss": Command("problems dismiss", "reason= only=", "Dismiss a problem", "Dismiss", _dismiss),
 }
 
 
@@ -101,7 +101,7 @@ def as_action(command: str) -> dict[str, str] | None:
 
 
 class Offer(NamedTuple):
-    action: Action
+    action: Command
     page: str  # With `asked`, the address that makes a new preview of the same thing.
     asked: Query
     job: Job
@@ -153,7 +153,7 @@ def confirm(visit: Visit) -> Response:
     return visit.redirect("job", id=visit.asked["id"])
 
 
-def _offer(visit: Visit, action: Action, make_plan: Callable[[Deployment], Plan]) -> Response:
+def _offer(visit: Visit, action: Command, make_plan: Callable[[Deployment], Plan]) -> Response:
     offers, history = visit.request.app.state.offers, visit.request.app.state.history
     offer_id = secrets.token_hex(8)
     asked = Query({"back": visit.came_from} | visit.asked)  # Cancel leads there, from every later preview too.
