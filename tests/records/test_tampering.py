@@ -303,13 +303,19 @@ def test_an_event_that_the_index_skips_while_its_state_changes_still_has_its_row
     assert export().column("check") == ["passed"]
 
 
-def test_an_item_that_cannot_be_read_is_named(app, run, tmp_path):
-    app.send(award(1))
+@pytest.mark.parametrize("options", [(), ("--resource", "AWD-7781"), ("--containing", "AWD")], ids=" ".join)
+@pytest.mark.parametrize("edit", [("body_sha256", "hash"), ('"received_at":"2', '"received_at":"x')], ids=" to ".join)
+def test_an_item_that_cannot_be_read_is_named_and_the_folder_is_still_written(app, export, options, edit):
+    app.send(award(1, id="archived"))
+    app.send(award(2, id="sound"))
     app.events()
-    Victim(app, "evt_AWD-7781_1", "grant").edit_item("facts", "body_sha256", "hash")
-    ran = run("events", "export", tmp_path / "export", "--local")
-    assert ran.code == 1
-    assert "evt_AWD-7781_1 of grant cannot be read" in ran.err
+    app.send(award(3, id="pending"))
+    for event_id in ("archived", "pending"):
+        Victim(app, event_id, "grant").edit_item("facts", *edit)
+    exported = export(*options, code=1)
+    assert named(exported) == ["archived", "pending"]
+    assert exported.out.count("cannot be read") == 2
+    assert {row["event_id"]: row["check"] for row in exported.rows} == {"sound": "passed", "archived": "FAILED"}
 
 
 def test_an_erasure_that_broke_off_is_finished_by_its_id_though_the_item_has_expired(app, run, before_each_call):

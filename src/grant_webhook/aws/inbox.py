@@ -40,7 +40,9 @@ _IS_NEW = Condition("attribute_not_exists(event_id)")
 
 
 class Inbox:
-    def __init__(self, table: Table, now: Callable[[], datetime]) -> None:
+    def __init__(self, table: Table, now: Callable[[], datetime], unreadable: set[EventKey] | None = None) -> None:
+        """With `unreadable`, an item that cannot be parsed is noted there and skipped. Without, it raises."""
+        self._unreadable = unreadable
         self.table = table
         self._now = now
 
@@ -109,46 +111,46 @@ class Inbox:
 
     def get(self, key: EventKey) -> StoredEvent | None:
         item = self.table.get(key._asdict())
-        return event_of(item) if item else None
+        return next(self._events([item]), None) if item else None
 
     def get_many(self, keys: Iterable[EventKey]) -> dict[EventKey, StoredEvent]:
-        events = map(event_of, self.table.get_many(key._asdict() for key in dict.fromkeys(keys)))
+        events = self._events(self.table.get_many(key._asdict() for key in dict.fromkeys(keys)))
         return {event.key: event for event in events}
 
     def with_id(self, event_id: str, source: str | None = None) -> list[StoredEvent]:
         """The events with this id, of one source or of all."""
         if not 0 < len(event_id.encode(errors="replace")) <= _MAX_KEY_BYTES:
             return []
-        events = map(event_of, self.table.query(Condition("event_id = :id", {":id": event_id})))
+        events = self._events(self.table.query(Condition("event_id = :id", {":id": event_id})))
         return [event for event in events if source in (None, event.metadata.source)]
 
     # The rest read an index. It may lag, and holds only an event's metadata, state, receipt and `late`.
 
     def of_group(self, group: str) -> Iterator[StoredEvent]:
-        return map(event_of, self.table.query(Condition("group_id = :group", {":group": group}), "by-resource"))
+        return self._events(self.table.query(Condition("group_id = :group", {":group": group}), "by-resource"))
 
     def pending_of_group(self, group: str, page_items: int | None = None) -> Iterator[StoredEvent]:
         """Lowest rank first."""
-        return map(event_of, self.table.query(_places(group, "pending"), "by-resource", page_items=page_items))
+        return self._events(self.table.query(_places(group, "pending"), "by-resource", page_items=page_items))
 
     def latest_of_resource(self, source: str, resource_id: str) -> Iterator[EventMetadata]:
         """Its lowest pending events, and then its highest settled ones, so that none is missed as it settles."""
         for kind in ("pending", "settled"):
             keys = _places(resource_group(source, resource_id), kind)
             items = self.table.query(keys, "by-resource", backwards=kind == "settled", page_items=_LATEST_EVENTS)
-            yield from (event_of(item).metadata for item in islice(items, _LATEST_EVENTS))
+            yield from (event.metadata for event in self._events(islice(items, _LATEST_EVENTS)))
 
     def between(self, group: str, lowest: str, highest: str) -> Iterator[StoredEvent]:
         """The events at or between two positions. The pending ones come first, so that none that settles is missed."""
         for kind in ("pending", "settled"):
-            yield from map(event_of, self.table.query(_places(group, kind, lowest, highest), "by-resource"))
+            yield from self._events(self.table.query(_places(group, kind, lowest, highest), "by-resource"))
 
     def pending(self, since_before: datetime = END_OF_TIME) -> Iterator[StoredEvent]:
         """In no order, with `pending_since`. `doctor` tests the stream, so the sweep must not find its events."""
         for shard in range(SHARDS):
             values = {":shelf": _shelf("", State.PENDING, shard), ":cutoff": sortable(since_before)}
             keys = Condition("shelf = :shelf AND shelved_at <= :cutoff", values)
-            events = map(event_of, self.table.query(keys, "by-time"))
+            events = self._events(self.table.query(keys, "by-time"))
             yield from (event for event in events if event.metadata.source != DOCTOR)
 
     def by_arrival(
@@ -168,9 +170,22 @@ class Inbox:
         expression = "shelf = :shelf AND shelved_at BETWEEN :since AND :until"
         shards = (Condition(expression, {":shelf": _shelf(source, state, shard), **bounds}) for shard in range(SHARDS))
         return [
-            map(event_of, self.table.query(keys, "by-time", backwards=newest_first, page_items=page_items))
+            self._events(self.table.query(keys, "by-time", backwards=newest_first, page_items=page_items))
             for keys in shards
         ]
+
+    def _events(self, items: Iterable[Item]) -> Iterator[StoredEvent]:
+        for item in items:
+            if self._unreadable is None:
+                yield event_of(item)
+                continue
+            try:
+                event = event_of(item)
+                from_iso(event.metadata.received_at), from_iso(event.metadata.occurred_at)  # Parsed only on use.
+            except (ValueError, TypeError):
+                self._unreadable.add(EventKey(item["event_id"], item["source_key"]))
+            else:
+                yield event
 
     def _put(self, metadata: EventMetadata, item: Item) -> StoredEvent | None:
         write = self.table.put(item, _IS_NEW)

@@ -86,7 +86,7 @@ class Checker:
         if event is None and self.has_expired(metadata):
             checked.doubt = Result.EXPIRED
         elif event is None:
-            checked.faults.append("the archive has it, but it is missing from the inbox")
+            checked.faults.append("the archive has it, but its item in the inbox is missing or cannot be read")
         elif not is_state_recorded(event):
             checked.faults.append(f"its state is {event.state}, and its history does not say how it came to be")
         try:

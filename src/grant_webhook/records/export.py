@@ -6,17 +6,19 @@ The inbox gives the rows, and each is checked against the archive. The archive i
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
+from copy import copy
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import jiter
 
-from grant_webhook.aws.archive import IMPORT_METHOD, Erased, Gone, Record, RecordKey, record_key, request_key
+from grant_webhook.aws.archive import IMPORT_METHOD, Archive, Erased, Gone, Record, RecordKey, record_key, request_key
 from grant_webhook.aws.bucket import ObjectVersion
 from grant_webhook.aws.connection import in_chunks, in_parallel
+from grant_webhook.aws.inbox import Inbox
 from grant_webhook.events.audit import Action, trace
-from grant_webhook.events.event import Content, EventMetadata, StoredEvent, digest
+from grant_webhook.events.event import Content, EventKey, EventMetadata, StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import content_id, version_id
 from grant_webhook.gate.formats.json import on_one_line, parse_json, value_at, with_payload
@@ -75,7 +77,10 @@ def export_events(
 
 class _Export:
     def __init__(self, deployment: Deployment, selection: Selection, folder: ExportFolder, fields: Sequence[str]):
-        self._stack, self._sources, self._zone = deployment.stack, deployment.described, deployment.zone
+        self._stack, self._sources, self._zone = copy(deployment.stack), deployment.described, deployment.zone
+        self._unreadable: set[EventKey] = set()
+        self._stack.inbox = Inbox(self._stack.inbox.table, self._stack.now, self._unreadable)
+        self._stack.archive = Archive(self._stack.archive.bucket, self._stack.inbox)
         self._is_everything = selection._replace(source=None) == Selection()
         self._selection = selection._replace(more_sources=tuple(self._sources))  # The archive may have lost one.
         self._columns = {f"payload.{field}": field for field in fields}
@@ -100,6 +105,9 @@ class _Export:
             kept = envelope if is_one_event else self._without_others(envelope, self._is_exported)
             self._report.cut_requests += kept is not envelope
             self._folder.write(f"envelopes/{kept.source}/{kept.fingerprint}.json", jiter.to_json(kept.to_json()))
+        named = {(source, event_id) for source, event_id, _ in self._report.discrepancies}
+        for name in sorted({(key.source, key.event_id) for key in self._unreadable} - named):
+            self._report.discrepancies.append(Discrepancy(*name, "its item in the inbox cannot be read"))
         return self._report
 
     def _note_listed(self, event: StoredEvent) -> None:
