@@ -224,9 +224,8 @@ def a_restart_leaves_its_highest_event_behind(plant):
 @caught_as("unmended")
 def the_advice_names_the_wrong_state(plant):
     wrong = causes.remedy("", "events replay --source {source} --state failed")
-    held = causes.ADVICE[causes.Cause.WITHHELD]._replace(remedies=(wrong,))
-    plant(problems, "ADVICE", causes.ADVICE | {causes.Cause.WITHHELD: held})
-    plant(causes, "ADVICE", problems.ADVICE)
+    held = problems.ADVICE[causes.Cause.WITHHELD]._replace(remedies=(wrong,))
+    plant(problems, "ADVICE", problems.ADVICE | {causes.Cause.WITHHELD: held})
 
 
 @caught_as("forgery")

@@ -1,6 +1,7 @@
-"""What can need attention, what is said about it, and what mends it.
+"""What can need attention, and the form of a finding, a problem and its advice.
 
-`problems.FINDERS` decide whether each is open. docs/runbook.md leads from each cause to its section.
+Each cause's sentence and remedies are in the `ADVICE` of the module that decides whether it is open.
+docs/runbook.md leads from each cause to its section.
 """
 
 import shlex
@@ -136,150 +137,18 @@ class Advice(NamedTuple):
     repeated: str = "{detail}"  # How a detail is written that several findings have.
 
 
-def _advice(noun: str, sentence: str, *remedies: Remedy) -> Advice:
+def advice(noun: str, sentence: str, *remedies: Remedy) -> Advice:
     return Advice(noun, sentence, remedies)
 
 
 ENTERED_BY_HAND = dismissal("entered by hand", alone=True)
-SEND_ONE = "events replay --source {source} {event}"
-RELEASE = "events release --source {source} %s {resource}"
 
-FOR_AN_EXPIRED_ONE = remedy("For one that has expired", "events show --source {source} {event}", ENTERED_BY_HAND)
-_REPLAY_LETTERS = "dead-letters replay --source {source}"
-_IMPORT = "events import {source} FILE"
-_RECONCILE = remedy("With the sender's export of that time", _IMPORT, dismissal("reconciled with an export"))
-_CATCH_UP = "events replay --to {destination}"
-_SKIP = remedy(
-    "If it will never take the oldest",
-    "events skip --source {source} --to {destination} --reason 'it will never be taken' {event}",
-)
-_FORGERY = remedy("If the sender did not send them", dismissal("a forgery"))
-
-ADVICE = {
-    Cause.SECRET: _advice(
-        "secret", "The secret of {source} is {details}.", remedy("", "secret set {source}", _REPLAY_LETTERS)
-    ),
-    Cause.BAD_SIGNATURE: _advice(
-        "request",
-        "{source} has {count} that did not verify, for events that we do not have. Has the sender changed its secret?",
-        remedy("If it has", "secret set {source}", _REPLAY_LETTERS),
-        remedy("If it uses one more, beside the old ones", "secret rotate {source} --overlap 9999d", _REPLAY_LETTERS),
-        remedy("If sources.toml was wrong about how it signs, once that is mended", _REPLAY_LETTERS),
-        _FORGERY,
-    )._replace(main_command=-1),
-    Cause.STALE: _advice(
-        "request",
-        "{source} has {count} with a right signature and a stale time, for events that we do not have."
-        " The sender may retry without signing again, or its clock may be wrong.",
-        remedy("", f"{_REPLAY_LETTERS} --reason ERR_STALE_TIMESTAMP --allow-stale"),
-    ),
-    Cause.REJECTED: _advice(
-        "authentic dead letter",
-        "{source} has {count}: {details}. `dead-letters list` shows each.",
-        remedy("If sources.toml now reads them, or the outage is over", _REPLAY_LETTERS),
-        remedy("If the fault is the sender's, and it has been told", dismissal("the sender was told")),
-    ),
-    Cause.TOO_LARGE: _advice(
-        "request", "{source} sent {count} with a right signature and too large a body.", _RECONCILE
-    ),
-    Cause.NOT_KEPT: _advice(
-        "hour", "In {count} {span}, more requests to {source} were rejected than could be kept.", _RECONCILE
-    ),
-    Cause.THROTTLED: _advice(
-        "five-minute period",
-        "In at least {count} {span}, the gateway seems to have turned requests away, and some may have been deliveries."
-        " Its metrics do not say whose, and can leave refusals out.",
-        _RECONCILE._replace(when="With an export of that time from each sender that does not retry"),
-    ),
-    Cause.EXPIRED: _advice(
-        "request",
-        "{source} had {count} that did not verify and expired, for events that we do not have. Were they genuine?",
-        _RECONCILE._replace(when="If so, with the sender's export"),
-        _FORGERY,
-    ),
-    Cause.DIFFERS: _advice(
-        "new version",
-        "{source} sent {count} under an id that we already had, so the application has not seen the change."
-        " `events diff` shows it. Is it a real change?",
-        remedy("If it is", "events amend --source {source} {event}"),
-        remedy("If not", dismissal("not a real change", alone=True)),
-    ),
-    Cause.RESTARTED: _advice(
-        "event",
-        "{source} sent {count} with a lower sequence than the application has, but no earlier date. What happened?",
-    ),
-    Cause.WITHHELD: _advice(
-        "late event",
-        "We withheld {count} of {source} that the application may need.",
-        remedy("", "events replay --source {source} --state superseded"),
-    ),
-    Cause.HELD: _advice(
-        "event",
-        "{source} has {count} on hold, and `events show` says why."
-        " Are they changes, or what the application already has?",
-        remedy("If they are changes", "events replay --source {source} --state held"),
-        remedy("If the application has them", dismissal("the application has them")),
-    ),
-    Cause.GAP: _advice(
-        "gap",
-        "{source} has {count} in its sequences, each just before an event that is named. Missing: {details}."
-        " A resend fills a gap too.",
-        remedy("With the sender's export", f"{_IMPORT} --late"),
-        remedy("If the sender skipped those numbers", dismissal("the sender skipped them", alone=True)),
-    )._replace(repeated="{detail} (in {count:,} resources)"),
-    Cause.SILENCE: _advice(
-        "silence",
-        "{source} has sent nothing for over {details}. Is its webhook still switched on?",
-        remedy("If it was off, with the sender's export", _IMPORT),
-        remedy("If it has had nothing to send", dismissal("it had nothing to send")),
-    ),
-    Cause.OVERDUE: _advice(
-        "event",
-        "{source} has {count} pending for over four minutes. Nothing is lost, and each is tried until it goes.",
-        remedy("To see which call fails", "audit --source {source} {event}"),
-    ),
-    Cause.FAILED: _advice(
-        "event",
-        "{source} has {count} that could not be published: {details}.",
-        remedy("Once that is mended", "events replay --source {source} --state failed"),
-    ),
-    Cause.ABANDONED: _advice(
-        "event",
-        "The queue's consumer gave up on {count} of {source}.",
-        remedy("Once it is mended", "events replay --source {source} --state abandoned --to queue"),
-    ),
-    Cause.REDRIVE: _advice(
-        "queue",
-        "Messages that a consumer gave up on are on the redrive queue ({details}). Within five minutes they become"
-        " abandoned events, but for any that has expired or is not ours.",
-        remedy("Once the consumer is mended", "events replay --state abandoned --to queue"),
-        remedy(
-            "For those that stay, once you have read them in the SQS console", dismissal("read and entered by hand")
-        ),
-    ),
-    Cause.DELAYED: _advice(
-        "event",
-        "A destination has yet to take {count} of {source} after 15 minutes: {details}. Nothing is lost: each is tried"
-        " for three days, and its resource's later events wait behind it. `status` shows what the application said.",
-        remedy("Once the destination is mended", _CATCH_UP),
-        _SKIP,
-    ),
-    Cause.UNDELIVERED: _advice(
-        "event",
-        "We gave up on posting {count} of {source}: {details}.",
-        remedy("Once the destination, or its expression in sources.toml, is mended", _CATCH_UP),
-        _SKIP,
-    ),
-    Cause.ALARM: _advice("alarm", "{details}", remedy("To test the whole path", "doctor"))._replace(separator=" "),
-    Cause.NO_SUBSCRIBER: _advice(
-        "topic",
-        "Alarms and mail reach nobody, because {details} has no confirmed subscriber.",
-        remedy("To have AWS mail you a link that confirms your address", "problems subscribe ADDRESS"),
-    ),
-}
+REPLAY_LETTERS = "dead-letters replay --source {source}"
+IMPORT = "events import {source} FILE"
+RECONCILE = remedy("With the sender's export of that time", IMPORT, dismissal("reconciled with an export"))
 
 
-def remedies_for(finding: Finding) -> list[Remedy]:
+def remedies_for(finding: Finding, usual: Advice) -> list[Remedy]:
     """With whole commands. What the finding does not name is left in capitals, for the operator to fill in."""
     names = {"source": finding.source or "SOURCE", "destination": finding.destination, "problem": finding.problem_id}
     theirs = {"event": finding.event_id or "EVENT_ID", "resource": finding.resource or "RESOURCE"}
@@ -290,8 +159,7 @@ def remedies_for(finding: Finding) -> list[Remedy]:
         quoted = {name: _quoted(text, is_argument) for name, text in theirs.items()}
         return f"grant-webhook {command.format(**names, **quoted)}"
 
-    remedies = finding.remedies or ADVICE[finding.cause].remedies
-    return [Remedy(when, tuple(map(whole, commands))) for when, commands in remedies]
+    return [Remedy(when, tuple(map(whole, commands))) for when, commands in finding.remedies or usual.remedies]
 
 
 def _quoted(text: str, is_argument: bool) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from grant_webhook.attention.causes import Cause, Finding
+from grant_webhook.attention.causes import IMPORT, REPLAY_LETTERS, Cause, Finding, advice, dismissal, remedy
 from grant_webhook.attention.dismissals import about_event
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.aws.connection import in_parallel
@@ -11,6 +11,38 @@ from grant_webhook.events.event import digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.pipeline.dispatch import OVERDUE
 from grant_webhook.records.selection import LISTED
+
+ADVICE = {
+    Cause.OVERDUE: advice(
+        "event",
+        "{source} has {count} pending for over four minutes. Nothing is lost, and each is tried until it goes.",
+        remedy("To see which call fails", "audit --source {source} {event}"),
+    ),
+    Cause.REDRIVE: advice(
+        "queue",
+        "Messages that a consumer gave up on are on the redrive queue ({details}). Within five minutes they become"
+        " abandoned events, but for any that has expired or is not ours.",
+        remedy("Once the consumer is mended", "events replay --state abandoned --to queue"),
+        remedy(
+            "For those that stay, once you have read them in the SQS console", dismissal("read and entered by hand")
+        ),
+    ),
+    Cause.SECRET: advice(
+        "secret", "The secret of {source} is {details}.", remedy("", "secret set {source}", REPLAY_LETTERS)
+    ),
+    Cause.SILENCE: advice(
+        "silence",
+        "{source} has sent nothing for over {details}. Is its webhook still switched on?",
+        remedy("If it was off, with the sender's export", IMPORT),
+        remedy("If it has had nothing to send", dismissal("it had nothing to send")),
+    ),
+    Cause.ALARM: advice("alarm", "{details}", remedy("To test the whole path", "doctor"))._replace(separator=" "),
+    Cause.NO_SUBSCRIBER: advice(
+        "topic",
+        "Alarms and mail reach nobody, because {details} has no confirmed subscriber.",
+        remedy("To have AWS mail you a link that confirms your address", "problems subscribe ADDRESS"),
+    ),
+}
 
 
 def overdue_events(inspection: Inspection) -> Iterator[Finding]:
@@ -59,9 +91,9 @@ def _verified_arrivals(inspection: Inspection, source: str) -> Iterator[datetime
 
 
 def alarms(inspection: Inspection) -> Iterator[Finding]:
-    for name, advice, since in inspection.alarms:
+    for name, description, since in inspection.alarms:
         key = digest(name, str(since and since.timestamp()))[:16]
-        yield Finding(None, Cause.ALARM, key, since, detail=f"The alarm {name} is firing. {advice}".strip())
+        yield Finding(None, Cause.ALARM, key, since, detail=f"The alarm {name} is firing. {description}".strip())
 
 
 def no_subscriber(inspection: Inspection) -> Iterator[Finding]:

@@ -6,11 +6,11 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from grant_webhook.attention.causes import (
-    ADVICE,
     ENTERED_BY_HAND,
     Cause,
     Finding,
     Remedy,
+    advice,
     dismissal,
     for_left_behind,
     remedy,
@@ -26,6 +26,28 @@ from grant_webhook.gate.times import EPOCH
 
 _DELAY = timedelta(minutes=15)
 _CHUNK = 500
+
+_CATCH_UP = "events replay --to {destination}"
+_SKIP = remedy(
+    "If it will never take the oldest",
+    "events skip --source {source} --to {destination} --reason 'it will never be taken' {event}",
+)
+
+ADVICE = {
+    Cause.DELAYED: advice(
+        "event",
+        "A destination has yet to take {count} of {source} after 15 minutes: {details}. Nothing is lost: each is tried"
+        " for three days, and its resource's later events wait behind it. `status` shows what the application said.",
+        remedy("Once the destination is mended", _CATCH_UP),
+        _SKIP,
+    ),
+    Cause.UNDELIVERED: advice(
+        "event",
+        "We gave up on posting {count} of {source}: {details}.",
+        remedy("Once the destination, or its expression in sources.toml, is mended", _CATCH_UP),
+        _SKIP,
+    ),
+}
 
 
 class DestinationStatus(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from itertools import chain, takewhile
 
-from grant_webhook.attention.causes import Cause, Finding, for_left_behind
+from grant_webhook.attention.causes import RECONCILE, Cause, Finding, advice, dismissal, for_left_behind, remedy
 from grant_webhook.attention.dismissals import about_event, about_notice
 from grant_webhook.attention.history import unrecorded
 from grant_webhook.attention.inspection import Inspection
@@ -21,6 +21,43 @@ from grant_webhook.records.changes import versions
 from grant_webhook.replay.rehearsal import hold_reason
 
 _CHUNK = 200
+
+ADVICE = {
+    Cause.TOO_LARGE: advice("request", "{source} sent {count} with a right signature and too large a body.", RECONCILE),
+    Cause.NOT_KEPT: advice(
+        "hour", "In {count} {span}, more requests to {source} were rejected than could be kept.", RECONCILE
+    ),
+    Cause.THROTTLED: advice(
+        "five-minute period",
+        "In at least {count} {span}, the gateway seems to have turned requests away, and some may have been deliveries."
+        " Its metrics do not say whose, and can leave refusals out.",
+        RECONCILE._replace(when="With an export of that time from each sender that does not retry"),
+    ),
+    Cause.DIFFERS: advice(
+        "new version",
+        "{source} sent {count} under an id that we already had, so the application has not seen the change."
+        " `events diff` shows it. Is it a real change?",
+        remedy("If it is", "events amend --source {source} {event}"),
+        remedy("If not", dismissal("not a real change", alone=True)),
+    ),
+    Cause.HELD: advice(
+        "event",
+        "{source} has {count} on hold, and `events show` says why."
+        " Are they changes, or what the application already has?",
+        remedy("If they are changes", "events replay --source {source} --state held"),
+        remedy("If the application has them", dismissal("the application has them")),
+    ),
+    Cause.FAILED: advice(
+        "event",
+        "{source} has {count} that could not be published: {details}.",
+        remedy("Once that is mended", "events replay --source {source} --state failed"),
+    ),
+    Cause.ABANDONED: advice(
+        "event",
+        "The queue's consumer gave up on {count} of {source}.",
+        remedy("Once it is mended", "events replay --source {source} --state abandoned --to queue"),
+    ),
+}
 
 
 def from_notices(inspection: Inspection) -> Iterator[Finding]:

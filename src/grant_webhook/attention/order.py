@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from grant_webhook.attention.causes import (
-    FOR_AN_EXPIRED_ONE,
-    RELEASE,
-    SEND_ONE,
+    ENTERED_BY_HAND,
+    IMPORT,
     Cause,
     Finding,
     Remedy,
+    advice,
     dismissal,
     for_left_behind,
     remedy,
@@ -30,6 +30,29 @@ _CLOCK_ERROR = timedelta(days=1)  # A date that is further ahead of its arrival 
 _USUAL_DELAY = timedelta(hours=1)
 _NUMBERS_READ = 25  # At most this many are looked up between a late event and the highest.
 
+_SEND_ONE = "events replay --source {source} {event}"
+_RELEASE = "events release --source {source} %s {resource}"
+_FOR_AN_EXPIRED_ONE = remedy("For one that has expired", "events show --source {source} {event}", ENTERED_BY_HAND)
+
+ADVICE = {
+    Cause.RESTARTED: advice(
+        "event",
+        "{source} sent {count} with a lower sequence than the application has, but no earlier date. What happened?",
+    ),
+    Cause.WITHHELD: advice(
+        "late event",
+        "We withheld {count} of {source} that the application may need.",
+        remedy("", "events replay --source {source} --state superseded"),
+    ),
+    Cause.GAP: advice(
+        "gap",
+        "{source} has {count} in its sequences, each just before an event that is named. Missing: {details}."
+        " A resend fills a gap too.",
+        remedy("With the sender's export", f"{IMPORT} --late"),
+        remedy("If the sender skipped those numbers", dismissal("the sender skipped them", alone=True)),
+    )._replace(repeated="{detail} (in {count:,} resources)"),
+}
+
 
 class _Age(NamedTuple):
     """How a late event compares with the one that overtook it. If it is merely late, it is the older."""
@@ -43,7 +66,7 @@ def late(inspection: Inspection, notice: Notice, event: StoredEvent | None, wate
     withheld, source = about_notice(notice, Cause.WITHHELD), inspection.described.get(notice.source)
     if event is None:
         was_sent = source is not None and source.order.late != "withhold"
-        return None if was_sent else withheld._replace(remedies=(FOR_AN_EXPIRED_ONE,))
+        return None if was_sent else withheld._replace(remedies=(_FOR_AN_EXPIRED_ONE,))
     own = event.metadata
     if not (event.was_late or (event.state is State.RETRACTED and own.left_behind)):
         return None
@@ -53,7 +76,7 @@ def late(inspection: Inspection, notice: Notice, event: StoredEvent | None, wate
     # An old copy of what has since been sent is of use only to a source that asks for every late event.
     if event.was_sent or (own.withhold_late and order.is_echo(own, watermark) and not age.is_dated_later):
         return None
-    return withheld._replace(remedies=for_left_behind(SEND_ONE)) if own.left_behind else withheld
+    return withheld._replace(remedies=for_left_behind(_SEND_ONE)) if own.left_behind else withheld
 
 
 def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, source: Source | None) -> _Age:
@@ -79,7 +102,7 @@ def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, a
         mistake, how = order.era_of(own, watermark).mistake, "--restart"
         if mistake is not None:
             how = f"--mistake {mistake if mistake.isdecimal() else 'ITS_ID'}"
-        return (remedy("A release did not finish", RELEASE % how),)
+        return (remedy("A release did not finish", _RELEASE % how),)
     if not (is_late and age.is_not_older):
         return ()
     number, highest = own.sequence or 0, int(watermark.position)
@@ -93,11 +116,11 @@ def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, a
     is_explained = has_all_between and (fills_a_gap or not age.is_dated_later)
     if not is_reused and (is_explained or not age.is_newer):
         return ()
-    remedies = [] if fills_a_gap else [remedy("If the sender has started to count again", RELEASE % "--restart")]
+    remedies = [] if fills_a_gap else [remedy("If the sender has started to count again", _RELEASE % "--restart")]
     if not is_reused or number == highest:
-        remedies.append(remedy(f"If it sent sequence {highest} by mistake", RELEASE % f"--mistake {highest}"))
+        remedies.append(remedy(f"If it sent sequence {highest} by mistake", _RELEASE % f"--mistake {highest}"))
     # The dismissal comes first, since an event is not listed while it is being sent.
-    sending = () if event.was_sent else (SEND_ONE,)
+    sending = () if event.was_sent else (_SEND_ONE,)
     return (*remedies, remedy("If the event was only late", dismissal("only late", alone=True), *sending))
 
 

@@ -5,12 +5,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, islice
 
-from grant_webhook.attention import conditions
-from grant_webhook.attention.causes import ADVICE, OF_THE_STACK, Cause, Finding, Problem, remedies_for
-from grant_webhook.attention.destinations import missed_deliveries
+from grant_webhook.attention import conditions, destinations, notices, order, rejections
+from grant_webhook.attention.causes import OF_THE_STACK, Cause, Finding, Problem, remedies_for
 from grant_webhook.attention.inspection import Inspection
-from grant_webhook.attention.notices import from_notices
-from grant_webhook.attention.rejections import from_dead_letters
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.monitor_records import Dismissal, Dismissed, MonitorRecords
 from grant_webhook.events import audit
@@ -22,16 +19,17 @@ from grant_webhook.operations.plan import Effect, Plan, Step, checked_reason
 from grant_webhook.words import plural
 
 FINDERS = (
-    from_dead_letters,
-    from_notices,
+    rejections.from_dead_letters,
+    notices.from_notices,
     conditions.overdue_events,
     conditions.redrive_queue,
-    missed_deliveries,
+    destinations.missed_deliveries,
     conditions.unusable_secrets,
     conditions.silences,
     conditions.alarms,
     conditions.no_subscriber,
 )
+ADVICE = rejections.ADVICE | notices.ADVICE | order.ADVICE | destinations.ADVICE | conditions.ADVICE
 
 _MAX_NAMES = 100
 _MAX_DETAILS = 5
@@ -151,7 +149,7 @@ class _Summary:
         oldest, *others = sorted(self._samples.values(), key=_time)
         advice = ADVICE[oldest.cause]
         samples = [oldest, *others] if advice.remedies else [oldest]
-        remedies = tuple(dict.fromkeys(chain.from_iterable(map(remedies_for, samples))))
+        remedies = tuple(dict.fromkeys(remedy for sample in samples for remedy in remedies_for(sample, advice)))
         counted = self._details.items()
         details = [advice.repeated.format(detail=one, count=count) if count > 1 else one for one, count in counted]
         if len(details) > _MAX_DETAILS:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
-from grant_webhook.attention.causes import Cause, Finding
+from grant_webhook.attention.causes import RECONCILE, REPLAY_LETTERS, Cause, Finding, advice, dismissal, remedy
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.dead_letters import UNVERIFIED_LIFETIME
@@ -17,6 +17,37 @@ from grant_webhook.gate.verdict import Passed, judge_again
 from grant_webhook.replay.rehearsal import Rehearsal
 
 _CHUNK_LETTERS = 100
+
+_FORGERY = remedy("If the sender did not send them", dismissal("a forgery"))
+
+ADVICE = {
+    Cause.BAD_SIGNATURE: advice(
+        "request",
+        "{source} has {count} that did not verify, for events that we do not have. Has the sender changed its secret?",
+        remedy("If it has", "secret set {source}", REPLAY_LETTERS),
+        remedy("If it uses one more, beside the old ones", "secret rotate {source} --overlap 9999d", REPLAY_LETTERS),
+        remedy("If sources.toml was wrong about how it signs, once that is mended", REPLAY_LETTERS),
+        _FORGERY,
+    )._replace(main_command=-1),
+    Cause.STALE: advice(
+        "request",
+        "{source} has {count} with a right signature and a stale time, for events that we do not have."
+        " The sender may retry without signing again, or its clock may be wrong.",
+        remedy("", f"{REPLAY_LETTERS} --reason ERR_STALE_TIMESTAMP --allow-stale"),
+    ),
+    Cause.REJECTED: advice(
+        "authentic dead letter",
+        "{source} has {count}: {details}. `dead-letters list` shows each.",
+        remedy("If sources.toml now reads them, or the outage is over", REPLAY_LETTERS),
+        remedy("If the fault is the sender's, and it has been told", dismissal("the sender was told")),
+    ),
+    Cause.EXPIRED: advice(
+        "request",
+        "{source} had {count} that did not verify and expired, for events that we do not have. Were they genuine?",
+        RECONCILE._replace(when="If so, with the sender's export"),
+        _FORGERY,
+    ),
+}
 
 
 def from_dead_letters(inspection: Inspection) -> Iterator[Finding]:
