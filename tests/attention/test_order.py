@@ -20,7 +20,7 @@ def test_a_restarted_sequence_is_a_problem_until_the_award_is_released(app, desk
     problem = desk.problems()["grant/restarted"]
     assert problem.count == 2
     assert problem.command == "grant-webhook events release --source grant --restart AWD-7781"
-    desk.carry_out(plan_release, "grant", "AWD-7781", None)
+    desk.carry_out(plan_release, "grant", "AWD-7781", restart=True)
     assert [message["sequence"] for message in app.events()] == [1, 2]
     assert desk.problems() == {}
 
@@ -34,7 +34,7 @@ def test_one_number_that_stands_out_is_named_as_a_mistake(desk):
 @pytest.mark.parametrize("source", ["grant", "counted"], ids=["withholding", "flagging"])
 def test_a_delayed_event_of_the_old_sequence_is_withheld_after_a_restart(app, desk, source):
     desk.deliver(award(7, created=JUNE), award(1, created=JULY), source=source)
-    desk.carry_out(plan_release, source, "AWD-7781", None)
+    desk.carry_out(plan_release, source, "AWD-7781", restart=True)
     app.events()
     sent = []
     for body in (award(4, created=JUNE), award(2, created=JULY), award(5, created=JUNE)):

@@ -33,6 +33,14 @@ def test_a_restarted_award_is_released_from_its_problem(app, reader):
     assert app.entry("evt_AWD-7781_6").state == "retracted"
 
 
+def test_a_release_for_two_reasons_is_refused_as_the_command_refuses_it(app, reader, run):
+    deliver(app, dated(6, month=1), dated(1, month=3))
+    refused = run("events", "release", "AWD-7781", "--restart", "--mistake", "6", "--yes")
+    reader.goto("preview?do=release&id=AWD-7781&restart=yes&mistake=6")
+    assert refused.code == 2
+    assert refused.err.strip() in reader.text()
+
+
 def test_a_new_version_is_sent_on_from_its_problem(app, reader):
     deliver(app, award(1, amount=40), award(1, amount=45))
     reader.goto("problem?id=grant/differs")

@@ -223,3 +223,13 @@ def test_an_erasure_that_finds_nothing_says_so(app, run):
     app.send(award(1, donor=PERSON))
     ran = run("events", "erase", "--containing", "somebody else", "--yes")
     assert "Nothing that is stored matches" in ran.out + ran.err
+
+
+@pytest.mark.parametrize("wanted", [(), ("--containing", "Zo"), ("evt_AWD-7781_1", "--person", "Zoë Roe")])
+def test_an_erasure_takes_either_ids_or_a_text_of_some_length(app, run, wanted):
+    app.send(award(1))
+    app.send(award(2, donor="Zoë Roe"))
+    app.events()
+    refused = run("events", "erase", *wanted, "--yes")
+    assert (refused.code, refused.err.startswith("Give either event ids, or")) == (2, True)
+    assert [app.entry(f"evt_AWD-7781_{number}").state for number in (1, 2)] == ["queued", "queued"]

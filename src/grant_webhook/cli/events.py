@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import jiter
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, Exit, Option
 
 from grant_webhook.aws.connection import in_chunks
 from grant_webhook.cli.confirmation import carry_out
@@ -272,7 +272,7 @@ def skip(
 def release(
     resource: str,
     consent: Consent,
-    where: DeploymentOptions,
+    deployment: Deployment,
     mistake: Annotated[
         str | None, Option(help="The sequence, or the id, of the event that was sent by mistake.")
     ] = None,
@@ -282,10 +282,7 @@ def release(
     source: SourceName = None,
 ) -> None:
     """Free a resource whose events are all late, and send them."""
-    if restart == bool(mistake):
-        raise BadParameter("say why it is stuck: with either --mistake or --restart.")
-    deployment = where.connect(source)
-    carry_out(deployment, plan_release(deployment, source, resource, mistake), consent)
+    carry_out(deployment, plan_release(deployment, source, resource, mistake, restart=restart), consent)
 
 
 def diff(event_id: str, deployment: Deployment, source: SourceName = None, as_json: AsJson = False) -> None:

@@ -63,8 +63,8 @@ def _amend(deployment: Deployment, asked: Query) -> Plan:
 
 
 def _release(deployment: Deployment, asked: Query) -> Plan:
-    mistake = None if "restart" in asked else asked.get("mistake") or asked.required("typed").strip()
-    return plan_release(deployment, asked.get("source"), asked.required("id"), mistake)
+    mistake = asked.get("mistake") or asked.get("typed", "").strip()
+    return plan_release(deployment, asked.get("source"), asked.required("id"), mistake, restart="restart" in asked)
 
 
 def _dismiss(deployment: Deployment, asked: Query) -> Plan:

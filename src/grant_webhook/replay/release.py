@@ -16,7 +16,7 @@ from grant_webhook.events.lifecycle import SENT, LostRace, State
 from grant_webhook.events.order import Restart, Turn, Watermark, position_of
 from grant_webhook.gate.times import END_OF_TIME, from_iso, sortable
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.operations.errors import Failure
+from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.listing import find, known_sources
@@ -29,8 +29,12 @@ _Sendings = list[tuple[StoredEvent, Mode]]
 _Retractions = Sequence[tuple[StoredEvent, str | None]]  # Each with what is left to do by hand.
 
 
-def plan_release(deployment: Deployment, source: str | None, resource_id: str, mistake: str | None) -> Plan:
-    """`mistake` is the id or the sequence of the event to retract. None means that the sequence has restarted."""
+def plan_release(
+    deployment: Deployment, source: str | None, resource_id: str, mistake: str | None = None, *, restart: bool = False
+) -> Plan:
+    """`mistake` is the id or the sequence of the event to retract."""
+    if restart == bool(mistake):
+        raise WrongCall("Say why it is stuck: with either --mistake or --restart.")
     stack = deployment.stack
     releases = [_Release(deployment, name, resource_id) for name in ([source] if source else known_sources(stack))]
     found = [one for one in releases if (one.has_sent(mistake) if mistake else one.has_late_events)]
