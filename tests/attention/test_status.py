@@ -54,6 +54,13 @@ def test_a_repeat_or_an_ignored_event_is_the_last_delivery_but_not_the_last_acce
     assert (from_iso(row.last_delivery) - from_iso(row.last_accepted)).seconds >= 3600
 
 
+@pytest.mark.parametrize("types", [("ping", "award_status_changed"), ("award_status_changed", "ping")])
+def test_of_several_outcomes_in_one_minute_the_last_is_shown(desk, wait, types):
+    wait(seconds=61 - now().second)
+    desk.deliver(*(award(number, type=name) for number, name in enumerate(types)))
+    assert grant(desk).last_outcome == ("IGNORED" if types[-1] == "ping" else "ACCEPTED")
+
+
 @pytest.mark.parametrize("has_monitor_run", [False, True])
 def test_the_last_accepted_delivery_outlasts_the_metrics(app, desk, wait, has_monitor_run):
     desk.deliver(award())

@@ -231,3 +231,11 @@ def test_where_an_earlier_release_sent_an_event_stays_unknown_after_a_replay(app
         run("events", "replay", FIRST, "--to", to, "--yes")
         app.events()
         assert (state(app, FIRST).state, state(app, FIRST, "hook").state) == (expected, "not known")
+
+
+def test_history_that_was_never_sent_has_no_state_at_a_destination(app, run, crm, tmp_path):
+    (tmp_path / "history.jsonl").write_bytes(award(1))
+    assert run("events", "import", "grant", tmp_path / "history.jsonl", "--no-send", "--yes").code == 0
+    app.events()
+    shown = run("events", "show", FIRST, "--json").json
+    assert (shown["state"], shown["destinations"]) == ("loaded", [])

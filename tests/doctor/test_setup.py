@@ -122,6 +122,16 @@ def test_the_local_stack_does_not_check_a_destination_on_another_machine(deploym
     assert results(deployment)["destinations"].grade is Grade.NOT_CHECKED
 
 
+def test_the_local_stack_checks_each_destination_that_it_can_reach(deployment, sources_file, run):
+    destinations = '[destinations.crm]\nurl = "https://crm.invalid/hooks"\n[destinations.chat]\n'
+    sources_file.write_text(f'{destinations}[sources.grant]\npreset = "grant"\nto = ["crm", "chat"]\n')
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/chat"
+        run("secret", "set", "--destination", "chat", "--url", "--yes", "--local", stdin=url)
+        result = results(deployment)["destinations"]
+    assert (result.grade, result.detail.endswith(": chat.")) == (Grade.PASSED, True)
+
+
 @pytest.mark.parametrize(("mode", "days"), [("GOVERNANCE", 1), ("COMPLIANCE", 2557)])
 @pytest.mark.moto
 def test_a_lock_that_was_changed(app, deployment, mode, days):

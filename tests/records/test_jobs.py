@@ -51,6 +51,16 @@ def test_a_rejected_delivery_is_found_by_the_id_that_it_claims_and_marked_unveri
     assert "UNVERIFIED" in run("audit", "claimed").out
 
 
+def test_only_the_arrival_of_a_replayed_dead_letter_is_called_unverified(app, run):
+    app.send(award(id="claimed"), secret="their new secret")
+    run("secret", "set", "grant", "--yes", stdin="their new secret")
+    assert run("dead-letters", "replay", "--yes").code == 0
+    app.audit_lines()
+    lines = run("audit", "claimed").out.splitlines()
+    assert any("LETTER_REPLAYED" in line for line in lines)
+    assert [line.split()[2] for line in lines if "UNVERIFIED" in line] == ["ERR_BAD_SIGNATURE"]
+
+
 def test_a_dead_letter_as_an_event_is_signed_with_the_local_secret(app, run):
     app.send(award(), secret="wrong", at=now() - timedelta(days=20))
     (letter,) = run("dead-letters", "list", "--json").json

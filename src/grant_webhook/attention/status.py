@@ -9,6 +9,7 @@ from grant_webhook.attention.causes import Cause, Problem
 from grant_webhook.attention.destinations import DestinationStatus, destination_statuses
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.attention.problems import open_findings, problems_among
+from grant_webhook.aws.audit_log import lines_with
 from grant_webhook.aws.cloudwatch import Alarm, DecisionCount, decision_counts
 from grant_webhook.aws.notices import Counted
 from grant_webhook.aws.stack import Stack
@@ -162,7 +163,7 @@ def _sources(inspection: Inspection, problems: list[Problem]) -> list[SourceStat
             accepted = inspection.newest(name, State.QUEUED)
         if accepted:
             inspection.note_arrival(name, Outcome.ACCEPTED, accepted)
-        outcome = max(sorted(heard), key=heard.__getitem__, default=None)
+        outcome = _last_outcome(inspection.stack, name, heard)
         has_sent = any(one in heard for one in _GOT_IN) or name in archived()
         state: _SourceState = "healthy" if has_sent else "no delivery yet"
         return SourceStatus(
@@ -176,3 +177,15 @@ def _sources(inspection: Inspection, problems: list[Problem]) -> list[SourceStat
         )
 
     return list(map(row, inspection.described or sorted({*archived(), *inspection.last_heard})))
+
+
+def _last_outcome(stack: Stack, source: str, heard: dict[str, datetime]) -> str | None:
+    """Metrics go by the minute. If the last one had several outcomes, only the log can say which came last."""
+    if not heard:
+        return None
+    minute = max(heard.values()).replace(second=0, microsecond=0)
+    outcomes = sorted((outcome for outcome in heard if heard[outcome] >= minute), key=heard.__getitem__)
+    if len(outcomes) > 1:
+        lines = lines_with(stack, source, minute, minute + _MINUTE)
+        outcomes += (line["outcome"] for line in lines if line.get("source") == source and line["outcome"] in heard)
+    return outcomes[-1]

@@ -88,7 +88,8 @@ def import_(
         carry_out(deployment, plan_import(reconciliation), consent)
         if left_out := previewed - len(reconciliation.effects):
             say(f"Left out {plural(left_out, 'row')}, for events that came after the preview: see --dry-run.")
-    if any(line.finding in _NEED_A_LOOK for line in reconciliation.report.values()):
+    if count := sum(line.finding in _NEED_A_LOOK for line in reconciliation.report.values()):
+        say(f"Left out as invalid or differing: {plural(count, 'row')}.", aside=True)
         raise Exit(1)
 
 

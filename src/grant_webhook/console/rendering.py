@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import jiter
 from jinja2 import Environment, FileSystemLoader
 
+from grant_webhook.gate.formats.json import leaves
 from grant_webhook.gate.times import from_iso
 from grant_webhook.operations.plan import Effect, Step
 from grant_webhook.words import harmless, plural
@@ -81,5 +82,5 @@ def environment(zone: tzinfo) -> Environment:
         "plural": plural,
         "for_shell": shlex.quote,
     }
-    jinja.globals |= {"link": link, "zone": str(zone)}
+    jinja.globals |= {"link": link, "leaves": leaves, "zone": str(zone)}
     return jinja

@@ -9,7 +9,7 @@ from grant_webhook.aws.deliveries import Ending, Health, Owed, Progress
 from grant_webhook.aws.stack import Stack
 from grant_webhook.delivery.owed import UNRECORDED, sent_so_far
 from grant_webhook.events.event import EventKey, EventMetadata, StoredEvent
-from grant_webhook.events.lifecycle import SENT, State
+from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.source import QUEUE, Destination
 from grant_webhook.gate.times import iso
 from grant_webhook.operations.deployment import Deployment
@@ -72,7 +72,7 @@ def delivery_states(deployment: Deployment, events: Iterable[StoredEvent]) -> di
             states[event.key].append(state)
         elif name in sent_to:  # Only a delivery that was taken leaves no record.
             states[event.key].append(DeliveryState.of(name, event.metadata, Ending.DELIVERED))
-        elif name in described and (sent_to or event.state in SENT):
+        elif name in described and (sent_to or event.state in (State.QUEUED, State.ABANDONED)):
             standing: Standing = "not known" if UNRECORDED in sent_to else Ending.NOT_FOR_IT
             states[event.key].append(DeliveryState.of(name, event.metadata, standing))
     return states

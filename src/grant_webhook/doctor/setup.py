@@ -78,14 +78,17 @@ class _Checks:
     def destinations(self) -> str:
         if not (destinations := self._deployment.destinations):
             raise NotChecked("No sources.toml at hand names a destination.")
-        is_local, told = self._deployment.is_local, list[str]()
+        is_local, checked, told = self._deployment.is_local, list[str](), list[str]()
         for name, destination in destinations.items():
-            if is_local and (why := out_of_reach(destination.url, is_local=True)):
-                raise NotChecked(f"{name}: {why}.")
-            told += (f"{name}: {trouble}." for trouble in trouble_with(self._stack, destination, is_local=is_local))
+            url = destination.url or self._stack.destination_secrets.read(name).url
+            if not (is_local and out_of_reach(url, is_local=True)):
+                checked.append(name)
+                told += (f"{name}: {trouble}." for trouble in trouble_with(self._stack, destination, is_local=is_local))
         if told:
             raise Failure(" ".join(told))
-        return f"Each has a usable secret, and takes a connection from this machine: {', '.join(destinations)}."
+        if not checked:
+            raise NotChecked("The local stack posts only to localhost: use `grant-webhook dev --forward-to URL`.")
+        return f"Each of these has a usable secret, and takes a connection from this machine: {', '.join(checked)}."
 
     def archive_lock(self) -> str:
         keeps_records = self._deployment.outputs["KeepRecords"] == "true"

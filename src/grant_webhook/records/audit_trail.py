@@ -41,7 +41,7 @@ class AuditStep(NamedTuple):
     def notes(self) -> str:
         """What the step says beyond its time, outcome, hash and key."""
         notes = [
-            self.unverified and "UNVERIFIED: it only claims this id",
+            self.unverified and self.outcome in tuple(Outcome) and "UNVERIFIED: it only claims this id",
             self.origin == Origin.IMPORT and "IMPORTED: the sender did not sign it",
             self.late and "late",
             self.replay and "replay",
