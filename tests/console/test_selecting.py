@@ -9,6 +9,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from grant_webhook.aws.cloudformation import describe_stack
 from grant_webhook.operations import deployment
 from tests.console.steps import deliver, downloaded, follow, press, search
 from tests.support import award
@@ -17,8 +18,12 @@ from tests.support import award
 @pytest.fixture
 def in_new_york(monkeypatch):
     """It must come before `page`."""
-    outputs = deployment.stack_outputs
-    monkeypatch.setattr(deployment, "stack_outputs", lambda *stack: outputs(*stack) | {"TimeZone": "America/New_York"})
+
+    def with_zone(*stack):
+        description = describe_stack(*stack)
+        return description._replace(outputs=description.outputs | {"TimeZone": "America/New_York"})
+
+    monkeypatch.setattr(deployment, "describe_stack", with_zone)
 
 
 def exported(page):

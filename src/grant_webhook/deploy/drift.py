@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from grant_webhook.aws.cloudformation import describe_stack
 from grant_webhook.build import VERSION, Build, build_of, code_digest
 from grant_webhook.operations.deployment import Deployment
 
@@ -20,12 +19,10 @@ def drift(deployment: Deployment) -> list[str]:
 
 def compare(deployment: Deployment) -> list[str] | None:
     """A sentence for each difference, or None if no sweep has run since the deploy."""
-    stack = deployment.stack
-    described = describe_stack(stack.aws, stack.settings.stack)
-    sweep = stack.notices.last_sweep()
-    if described and sweep and sweep.build and sweep.at > described.deployed_at:
+    sweep, deployed_at = deployment.stack.notices.last_sweep(), deployment.description.deployed_at
+    if sweep and sweep.build and sweep.at > deployed_at:
         differences = _differences(sweep.build, deployment)
-        if not differences or sweep.at > described.deployed_at + _DEPLOY_TIME:
+        if not differences or sweep.at > deployed_at + _DEPLOY_TIME:
             return differences
     return None
 

@@ -5,7 +5,6 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from grant_webhook.aws.cloudformation import StackDescription, describe_stack
 from grant_webhook.aws.cloudwatch import AlarmSetup, Topic, alarm_setups, fire_alarm
 from grant_webhook.aws.notices import TWO_SWEEPS
 from grant_webhook.aws.stack import account_of, unreserved_concurrency
@@ -47,7 +46,7 @@ class _Checks:
         now = self._stack.now()
         if (sweep := self._stack.notices.last_sweep()) and now - sweep.at < TWO_SWEEPS:
             return f"The last sweep was at {sweep.at:%H:%M:%S} UTC."
-        if now - self._described.deployed_at < _FIRST_SWEEP:
+        if now - self._deployment.description.deployed_at < _FIRST_SWEEP:
             raise NotChecked("The stack was only just deployed, and its first sweep is not yet overdue.")
         raise Failure(
             "The last two sweeps did not run, or did not finish. "
@@ -129,7 +128,8 @@ class _Checks:
         found = Topic(self._stack.aws, self._deployment.outputs["AlarmTopicArn"]).subscribers()
         if confirmed := [name for name, has_confirmed in found.items() if has_confirmed]:
             return f"Alarms reach {', '.join(confirmed)}."
-        again = f"`grant-webhook problems subscribe {self._described.parameters.get('AlarmEmail') or 'ADDRESS'}`"
+        address = self._deployment.description.parameters.get("AlarmEmail") or "ADDRESS"
+        again = f"`grant-webhook problems subscribe {address}`"
         if found:
             raise Failure(
                 f"Alarms reach nobody. Follow the link that AWS sent to {', '.join(found)}. "
@@ -161,16 +161,10 @@ class _Checks:
             raise NotChecked(f"The local stack has no {feature}.")
 
     @cached_property
-    def _described(self) -> StackDescription:
-        if described := describe_stack(self._stack.aws, self._stack.settings.stack):
-            return described
-        raise Failure("The stack has just been deleted.")
-
-    @cached_property
     def _template(self) -> Resolver:
         """What this stack should hold, given its parameters."""
         place = self._stack.aws.region, account_of(self._deployment.caller)
-        return Resolver(load_template(), self._stack.settings.stack, *place, **self._described.parameters)
+        return Resolver(load_template(), self._stack.settings.stack, *place, **self._deployment.description.parameters)
 
 
 def _most_instances(trigger: dict[str, Any]) -> int:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from grant_webhook.aws.cloudformation import StackDescription, describe_stack
 from grant_webhook.aws.connection import Aws, AwsError
 from grant_webhook.aws.settings import DEFAULT_STACK, Settings
-from grant_webhook.aws.stack import Stack, account_of, caller_arn, stack_outputs
+from grant_webhook.aws.stack import Stack, account_of, caller_arn
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.gate.times import time_zone
 from grant_webhook.operations.errors import DEV_IS_DOWN, Failure, WrongCall, is_unreachable
@@ -60,20 +61,23 @@ class DeploymentOptions(NamedTuple):
         """Refuses a `source` that the stack has never had, so that a typo does not look like "nothing found"."""
         name, aws = self.locate(impatient=impatient)
         try:
-            outputs = stack_outputs(aws, name)
+            description = describe_stack(aws, name)
         except AwsError as error:
-            if self.local and (is_unreachable(error) or error.code == "ValidationError"):
-                raise Failure(DEV_IS_DOWN.format(address=aws.endpoint)) from None
-            if error.code == "ValidationError":
-                hint = "check --stack and --region or, if it was deleted, run `restore`"
-                raise Failure(f"There is no stack {name} in {aws.region}: {hint}.") from None
-            raise
+            if not (self.local and is_unreachable(error)):
+                raise
+            description = None
+        if description is None and self.local:
+            raise Failure(DEV_IS_DOWN.format(address=aws.endpoint))
+        if description is None:
+            hint = "check --stack and --region or, if it was deleted, run `restore`"
+            raise Failure(f"There is no stack {name} in {aws.region}: {hint}.")
         try:
-            settings = Settings.from_outputs(outputs)
+            settings = Settings.from_outputs(description.outputs)
         except ValueError:
             advice = "run `sam build && sam deploy`"
             raise Failure(f"The stack {name} is incomplete, or older than this package: {advice}.") from None
-        deployment = Deployment(Stack(settings, aws), outputs, self.sources)
+        deployment = Deployment(Stack(settings, aws), description.outputs, self.sources)
+        deployment.description = description
         if source is not None:
             deployment.check_has_had(source)
         return deployment
@@ -131,6 +135,12 @@ class Deployment:
     @cached_property
     def caller(self) -> str:
         return caller_arn(self.stack.aws)
+
+    @cached_property
+    def description(self) -> StackDescription:
+        if description := describe_stack(self.stack.aws, self.stack.settings.stack):
+            return description
+        raise Failure("The stack has just been deleted.")
 
     @property
     def place(self) -> str:
