@@ -16,6 +16,7 @@ import time_machine
 from grant_webhook.cli.main import main
 from grant_webhook.local.stack import local_stack
 from grant_webhook.sources.reader import preset_names
+from tests.delivery.application import Application, running
 from tests.model.local import model_stack
 from tests.support import Harness
 
@@ -112,3 +113,10 @@ def run(capsys, monkeypatch):
         return Ran(exited.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def crm():
+    """An application on loopback, for a destination to post to."""
+    with running(Application()) as application:
+        yield application

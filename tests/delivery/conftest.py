@@ -4,7 +4,6 @@ import pytest
 
 from grant_webhook.aws import deliveries
 from grant_webhook.delivery import backoff
-from tests.delivery.application import Application, running
 
 SOURCES = """
 [destinations.crm]
@@ -25,12 +24,6 @@ to = "hook"
 [sources.private]
 preset = "grant"
 """
-
-
-@pytest.fixture
-def crm():
-    with running(Application()) as application:
-        yield application
 
 
 @pytest.fixture

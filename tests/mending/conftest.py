@@ -2,7 +2,6 @@ import pytest
 
 from grant_webhook.aws.cloudwatch import Topic
 from grant_webhook.aws.connection import Aws
-from tests.delivery.application import Application, running
 from tests.mending.office import Office
 
 PRESETS = ("donorbox", "gocardless", "grant", "paypal", "salesforce", "stripe", "twilio", "woocommerce")
@@ -34,12 +33,6 @@ preset = "grant"
 event.occurred_at = "arrival_time()"
 """
 )
-
-
-@pytest.fixture
-def crm():
-    with running(Application()) as application:
-        yield application
 
 
 @pytest.fixture
