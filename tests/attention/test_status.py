@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from grant_webhook.attention.status import TypeCount, read_status, status_and_activity
+from grant_webhook.aws.connection import AwsError
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.times import from_iso, now
 from tests.support import award
@@ -59,6 +60,16 @@ def test_of_several_outcomes_in_one_minute_the_last_is_shown(desk, wait, types):
     wait(seconds=61 - now().second)
     desk.deliver(*(award(number, type=name) for number, name in enumerate(types)))
     assert grant(desk).last_outcome == ("IGNORED" if types[-1] == "ping" else "ACCEPTED")
+
+
+def test_status_does_without_the_log(desk, wait, monkeypatch):
+    def throttled(*_):
+        raise AwsError("logs", "FilterLogEvents", "ThrottlingException")
+
+    wait(seconds=61 - now().second)
+    desk.deliver(award(), award())
+    monkeypatch.setattr("grant_webhook.attention.status.lines_with", throttled)
+    assert grant(desk).last_outcome in ("ACCEPTED", "DUPLICATE")
 
 
 @pytest.mark.parametrize("has_monitor_run", [False, True])

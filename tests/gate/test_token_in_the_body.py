@@ -1,5 +1,6 @@
 import gzip
 import json
+import tracemalloc
 from base64 import b64encode
 from urllib.parse import urlencode
 
@@ -8,7 +9,9 @@ import pytest
 from grant_webhook.gate.auth.keys import Key
 from grant_webhook.gate.auth.verification import sign
 from grant_webhook.gate.request import Request
+from grant_webhook.gate.times import now
 from grant_webhook.gate.verdict import judge, judge_again
+from grant_webhook.sources.reader import preset
 from tests.gate.trial import SECRET, outcome, source, verdict
 from tests.sources.vendors import ARRIVAL
 
@@ -74,3 +77,13 @@ def test_a_body_that_cannot_be_read_is_refused_for_that_cause():
     assert rejected.outcome == "ERR_BAD_SIGNATURE"
     assert rejected.detail.startswith("secret cannot be read: the body is not UTF-8 JSON: trailing comma")
     assert SECRET.encode() not in rejected.envelope.request.body
+
+
+def test_a_long_list_from_a_stranger_takes_little_more_memory_than_its_parse():
+    source, body = preset("raisely"), b"[%b0]" % (b"0," * 500_000)
+    tracemalloc.start()
+    verdict = judge(source, Request(body, {}, now()), [Key("key", "a secret of some length")], 300)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert verdict.outcome == "ERR_BAD_SIGNATURE"
+    assert peak < 15 * len(body)

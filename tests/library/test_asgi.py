@@ -6,6 +6,8 @@ import pytest
 from fastapi import FastAPI
 
 from grant_webhook import asgi
+from grant_webhook.aws.stack import replying_stack
+from grant_webhook.gate.auth.keys import UnusableSecret
 from grant_webhook.gate.limits import MAX_BODY_BYTES
 from tests.support import award, signed
 
@@ -65,3 +67,9 @@ def test_the_flow_runs_off_the_event_loops_thread(app, monkeypatch):
     monkeypatch.setattr(asgi, "receive", lambda *given: threads.append(threading.current_thread()) or receive(*given))
     post(asgi.create_app(), "https://example.org/webhooks/grant")
     assert threads[0] is not threading.current_thread()
+
+
+def test_a_secret_in_the_environment_that_cannot_be_used_fails_the_start(app, monkeypatch):
+    monkeypatch.setenv("WEBHOOK_SIGNING_SECRET", '{"one": "a", "two": "b"}')
+    with pytest.raises(UnusableSecret, match="WEBHOOK_SIGNING_SECRET"):
+        replying_stack(app.settings)

@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.delivery.conftest import crm, sources_file  # noqa: F401
+from tests.delivery.conftest import sources_file  # noqa: F401
 from tests.support import award
 
 FIRST, SECOND = "evt_AWD-7781_1", "evt_AWD-7781_2"
 
 
 @pytest.fixture
-def refused(app, crm, monkeypatch):  # noqa: F811
+def refused(app, crm, monkeypatch):
     """One gift is delivered. The application then refuses Ann Lee's, and another waits behind that."""
     app.send(award(1, "other"))
     app.events()

@@ -193,3 +193,11 @@ def test_a_batch_that_was_stored_with_one_of_its_events_is_cut_too(app, export, 
     app.events()
     exported = export("--resource", "PM1")
     assert json.loads(body_in(exported, exported.rows[0])) == {"events": [payment(1)]}
+
+
+@pytest.mark.parametrize(
+    ("resource", "body"), [("Zoé-1", rb'{"award_id":"Zo\u00e9-1","t'), ("AWD-6", b'{"id":"awd-6"')]
+)
+def test_an_unreadable_dead_letter_is_reported_however_it_spells_the_resource(app, run, tmp_path, resource, body):
+    app.send(body)
+    assert "It lacks 1 genuine dead letter" in run("events", "export", tmp_path / "out", "--resource", resource).out

@@ -233,3 +233,10 @@ def test_an_erasure_takes_either_ids_or_a_text_of_some_length(app, run, wanted):
     refused = run("events", "erase", *wanted, "--yes")
     assert (refused.code, refused.err.startswith("Give either event ids, or")) == (2, True)
     assert [app.entry(f"evt_AWD-7781_{number}").state for number in (1, 2)] == ["queued", "queued"]
+
+
+def test_an_empty_field_to_keep_stops_an_erasure(app, run):
+    app.send(award(1, amount=5))
+    app.events()
+    assert run("events", "erase", "evt_AWD-7781_1", "--keep", "amount", "--keep", "", "--yes").code == 1
+    assert app.entry("evt_AWD-7781_1").state == "queued"

@@ -1,8 +1,10 @@
 """Reports a stack's problems, with the figures that give them context."""
 
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from grant_webhook.attention.causes import Cause, Problem
@@ -11,6 +13,7 @@ from grant_webhook.attention.inspection import Inspection
 from grant_webhook.attention.problems import open_findings, problems_among
 from grant_webhook.aws.audit_log import lines_with
 from grant_webhook.aws.cloudwatch import Alarm, DecisionCount, decision_counts
+from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.notices import Counted
 from grant_webhook.aws.stack import Stack
 from grant_webhook.deploy.drift import drift
@@ -21,6 +24,7 @@ from grant_webhook.operations.deployment import Deployment
 
 _WEEK = timedelta(days=7)
 _MINUTE = timedelta(minutes=1)
+_LINES_READ = 500
 _GOT_IN = (Outcome.ACCEPTED, Outcome.DUPLICATE, Outcome.IGNORED)
 _SourceState = Literal["needs attention", "no delivery yet", "healthy"]
 
@@ -186,6 +190,7 @@ def _last_outcome(stack: Stack, source: str, heard: dict[str, datetime]) -> str 
     minute = max(heard.values()).replace(second=0, microsecond=0)
     outcomes = sorted((outcome for outcome in heard if heard[outcome] >= minute), key=heard.__getitem__)
     if len(outcomes) > 1:
-        lines = lines_with(stack, source, minute, minute + _MINUTE)
-        outcomes += (line["outcome"] for line in lines if line.get("source") == source and line["outcome"] in heard)
+        with suppress(AwsError):  # Any of them is then near enough, as it is in a flood.
+            lines = islice(lines_with(stack, source, minute, minute + _MINUTE), _LINES_READ)
+            outcomes += (one["outcome"] for one in lines if one.get("source") == source and one["outcome"] in heard)
     return outcomes[-1]

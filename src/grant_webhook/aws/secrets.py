@@ -8,7 +8,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from grant_webhook.aws.connection import Aws, AwsError, passing_over
-from grant_webhook.gate.auth.keys import Key, tidy
+from grant_webhook.gate.auth.keys import Key, UnusableSecret, tidy
 from grant_webhook.gate.times import from_iso, iso
 
 _REREAD_INTERVAL = timedelta(minutes=1)
@@ -114,3 +114,10 @@ def parse_secret(stored: str, version_id: str) -> Keyring:
     except (KeyError, TypeError, ValueError, AttributeError):
         return Keyring(trouble="the secret is JSON with more than the secret in it; store it as plain text")
     return keyring if keys and all(key.secret for key in keys) else Keyring(trouble="the secret is empty")
+
+
+def keyring_of_variable(text: str) -> Keyring:
+    """A mistake in it must stop the program's start, and not its deliveries."""
+    if (keyring := parse_secret(text, "variable")).trouble:
+        raise UnusableSecret(f"WEBHOOK_SIGNING_SECRET cannot be used: {keyring.trouble}.")
+    return keyring

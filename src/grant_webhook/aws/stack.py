@@ -15,7 +15,7 @@ from grant_webhook.aws.inbox import Inbox
 from grant_webhook.aws.marks import Marks
 from grant_webhook.aws.notices import Notices
 from grant_webhook.aws.queues import Queues
-from grant_webhook.aws.secrets import Secrets, parse_secret
+from grant_webhook.aws.secrets import Secrets, keyring_of_variable
 from grant_webhook.aws.settings import Settings, secret_from_environment
 from grant_webhook.aws.table import Table
 from grant_webhook.gate import times
@@ -70,7 +70,7 @@ def replying_stack(settings: Settings, **connection: str | None) -> Stack:
     """
     stack = Stack(settings, Aws(settings.reply_deadline_seconds / 5, attempts=2, **connection))
     if secret := secret_from_environment("grant"):
-        stack.secrets.overrides["grant"] = parse_secret(secret, "variable")
+        stack.secrets.overrides["grant"] = keyring_of_variable(secret)
     return stack
 
 

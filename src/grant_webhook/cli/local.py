@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from grant_webhook.asgi import Receive, Scope, Send, WebhookApp
-from grant_webhook.aws.secrets import parse_secret
+from grant_webhook.aws.secrets import keyring_of_variable
 from grant_webhook.aws.settings import secret_from_environment
 from grant_webhook.cli.options import SourcesFile, default_sources
 from grant_webhook.cli.terminal import say, table
@@ -73,7 +73,7 @@ def dev(
             copy.path, for_commands=for_commands, aws_port=aws_port, url=url, on_line=_print_decision
         ) as local:
             if own_secret:
-                local.stack.secrets.write("grant", parse_secret(own_secret, "variable").keys)
+                local.stack.secrets.write("grant", keyring_of_variable(own_secret).keys)
 
             def follow_edits() -> None:
                 nonlocal local

@@ -13,7 +13,7 @@ from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import EPOCH, iso
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import NotFound
-from grant_webhook.records.search import Match
+from grant_webhook.records.search import Match, Sought
 from grant_webhook.records.selection import DeadLetterSelection, Selection
 
 _QUOTED_BYTES = 16 * 1024  # Of a body that anyone could have sent.
@@ -83,7 +83,7 @@ def remove_letter(deployment: Deployment, letter: DeadLetter, action: Action) ->
     deployment.stack.dead_letters.remove(letter)
 
 
-def letters_of(deployment: Deployment, selection: Selection) -> Iterator[tuple[DeadLetter, Match | None]]:
+def letters_of(deployment: Deployment, selection: Selection) -> Iterator[tuple[DeadLetterSummary, Match | None]]:
     """The dead letters whose events may belong to a selection. A rejected event has no type or time of its own."""
     sought, names = selection.sought, [*selection.event_ids, *filter(None, [selection.resource])]
     arrived = selection.since or selection.occurred_since, selection.until
@@ -91,10 +91,13 @@ def letters_of(deployment: Deployment, selection: Selection) -> Iterator[tuple[D
         if not (envelope := letter.envelope):  # It stands for an event, which is listed itself.
             continue
         source = deployment.described.get(letter.source)
-        claims = claims_in(source, envelope.request) if source and sought else []
+        claims = claims_in(source, envelope.request) if source and (sought or names) else []
+        claimed = {name for claim in claims for name in (claim.event_id, claim.resource_id) if name}
+        # An auditor must hear of a body that cannot be read, if it has the name in any spelling.
+        is_named = (name in claimed if claimed else Sought(name, True).in_request(envelope, []) for name in names)
         match = sought and sought.in_request(envelope, claims)
-        if (match or not sought) and (not names or any(how_it_names(letter, source, name) for name in names)):
-            yield letter, match
+        if (not names or any(is_named)) and (match or not sought):
+            yield DeadLetterSummary.of(letter), match
 
 
 def how_it_names(letter: DeadLetter, source: Source | None, name: str) -> Naming | None:

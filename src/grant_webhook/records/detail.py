@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from grant_webhook.aws.archive import Erased, Gone, record_key
 from grant_webhook.aws.connection import in_parallel
-from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.stack import Stack
 from grant_webhook.dead_letters.index import letters_claiming
+from grant_webhook.dead_letters.listing import DeadLetterSummary
 from grant_webhook.delivery.status import DeliveryState, delivery_states
 from grant_webhook.events.event import EventMetadata, Origin, StoredEvent
 from grant_webhook.events.lifecycle import State
@@ -119,7 +120,7 @@ def _open(stack: Stack, copy: Copy) -> Arrival:
 class SearchResults(NamedTuple):
     events: list[EventSummary]
     resources: list[tuple[str, int, int]]  # A source, with how many events and dead letters the resource has there.
-    letters: list[tuple[DeadLetter, str]]  # Each has its `Naming`, or "own" if the name is its id.
+    letters: list[tuple[DeadLetterSummary, str]]  # Each has its `Naming`, or "own" if the name is its id.
 
 
 def look_up(deployment: Deployment, name: str) -> SearchResults:
@@ -127,8 +128,8 @@ def look_up(deployment: Deployment, name: str) -> SearchResults:
     stack = deployment.stack
     events = [copy.summary for copy in copies_of(stack, name, None) if not copy.is_duplicate]
     named = stack.dead_letters.read(one for one in stack.dead_letters.listing() if one.id == name)
-    letters = [*letters_claiming(deployment, name), *((letter, "own") for _, letter in named)]
-
+    found = chain(letters_claiming(deployment, name), ((letter, "own") for _, letter in named))
+    letters = [(DeadLetterSummary.of(letter), naming) for letter, naming in found]
     accepted = Counter(event.metadata.source for event in find(stack, Selection(resource=name)))
     rejected = Counter(letter.source for letter, naming in letters if naming == "resource")
     return SearchResults(events, [(one, accepted[one], rejected[one]) for one in sorted(accepted | rejected)], letters)

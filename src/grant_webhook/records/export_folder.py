@@ -15,7 +15,6 @@ from typing import Any, Literal, NamedTuple
 from grant_webhook.build import VERSION
 from grant_webhook.dead_letters.listing import letters_of
 from grant_webhook.gate.formats.json import with_payload
-from grant_webhook.gate.times import iso
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.records.check import Result
@@ -178,7 +177,7 @@ def auditors_page(deployment: Deployment, selection: Selection, report: Report, 
     zone, genuine, unverified = deployment.zone, [], 0
     for letter, _ in letters_of(deployment, selection):
         if letter.authentic:
-            genuine.append(f"{letter.id} from {letter.source}, at {iso(letter.received_at)}: {letter.reason}")
+            genuine.append(f"{letter.id} from {letter.source}, at {letter.received_at}: {letter.reason}")
         else:
             unverified += 1
     report.genuine_letters = len(genuine)

@@ -23,7 +23,7 @@ class _Flaws(NamedTuple):
 
 
 def new_sequence(history: Iterable[StoredEvent], released_at: str) -> list[StoredEvent]:
-    """The events after the restart. Empty if none since `released_at` was late for an older event's number."""
+    """The events after the restart. Empty unless one since `released_at` was late, though newer than a higher one."""
     events = sorted(history, key=age)
     before, after = _flaws_so_far(events), _flaws_so_far(events[::-1])[::-1]
     highest = list(accumulate(map(number, events), max))

@@ -13,7 +13,6 @@ from grant_webhook.gate.auth.keys import Fetch, Key, UnusableSecret, key_bytes
 from grant_webhook.gate.auth.signed_content import signed_content, template_mistakes
 from grant_webhook.gate.formats.document import json_body, parse
 from grant_webhook.gate.formats.escapes import decode_base64
-from grant_webhook.gate.formats.json import value_at
 from grant_webhook.gate.limits import MAX_SIGNATURE_ENTRIES
 from grant_webhook.gate.mapping.mapper import Mapper
 from grant_webhook.gate.outcome import Refusal, bad_signature
@@ -92,9 +91,9 @@ class Token(Method):
             whole, events = _read(source, request)
         except Refusal:
             return request  # There is nowhere to put it.
-        parent, _, name = source.auth.field.rpartition(".")
-        is_shared = isinstance(shared := value_at(whole, parent), dict) and name in shared
-        for holder in [shared] if is_shared else [value_at(event, parent) for event in events]:
+        *parents, name = source.auth.field.split(".")
+        is_shared = isinstance(shared := _at(whole, parents), dict) and name in shared
+        for holder in [shared] if is_shared else [_at(event, parents) for event in events]:
             if isinstance(holder, dict):
                 holder[name] = secret
         return request._replace(body=json_body(source.body, whole))
@@ -142,8 +141,9 @@ def _in_the_body(source: Source, request: Request) -> set[str]:
         whole, events = _read(source, request)
     except Refusal as refusal:
         raise bad_signature(f"{source.auth.field} cannot be read: {refusal.detail}") from None
-    shared = value_at(whole, source.auth.field)
-    tokens = (value_at(event, source.auth.field) or shared for event in events or [whole])
+    path = source.auth.field.split(".")
+    shared = _at(whole, path)
+    tokens = (_at(event, path) or shared for event in events or [whole])
     return {token if isinstance(token, str) else "" for token in tokens}
 
 
@@ -151,3 +151,10 @@ def _read(source: Source, request: Request) -> tuple[Any, list[Any]]:
     document = parse(source.body, request.body)
     batch = Mapper(source, request, document, None).split()
     return document.value, batch if isinstance(batch, list) else [batch.value]
+
+
+def _at(node: Any, path: list[str]) -> Any:
+    """Unlike `value_at`, it enters no list, since anyone could send a long one."""
+    for name in path:
+        node = node.get(name) if isinstance(node, dict) else None
+    return node

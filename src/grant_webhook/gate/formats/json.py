@@ -103,8 +103,8 @@ def on_one_line(payload: bytes) -> bytes:
 
 def value_at(node: Any, path: str) -> Any:
     """Follow a path such as `donor.email` or `items.0.amount`. None if nothing is there."""
-    for name in path.split(".") if path else ():
-        node = (node if isinstance(node, dict) else members_of(node)).get(name)
+    for name in path.split("."):
+        node = members_of(node).get(name)
     return node
 
 
