@@ -334,7 +334,8 @@ def test_an_erasure_that_broke_off_is_finished_by_its_id_though_the_item_has_exp
     assert run("events", "erase", "evt_AWD-7781_1", "--yes").code == 1
     before_each_call.remove(break_off)
     expire(app, "evt_AWD-7781_1")
-    run("events", "erase", "evt_AWD-7781_1", "--yes")
+    assert run("events", "erase", "evt_AWD-7781_1", "--yes").code == 0
+    assert app.send(award(1, donor="Ann Lee")).outcome == "DUPLICATE"
     assert "Ann Lee" not in app.everything_stored()
 
 

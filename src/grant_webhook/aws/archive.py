@@ -212,6 +212,11 @@ class Archive:
             raise Erased(key, body)
         return body
 
+    def marker(self, key: str) -> Erased | None:
+        """What an erasure has left at this key, if anything."""
+        body = self.bucket.get(key) or b""
+        return Erased(key, body) if body.startswith(ERASED) else None
+
     @contextmanager
     def _parsed(self, key: str) -> Iterator[Any]:
         try:

@@ -53,6 +53,8 @@ class Search:
         self.events: dict[tuple[str, str], tuple[EventMetadata, Match | None]] = {}  # By source and id.
         for event_id in wanted.event_ids:
             self._add_id(event_id, wanted.source)
+            if event_id and all(found != event_id for _, found in self.events):
+                self._add_unfinished(event_id)
         if self.sought:
             self._add_by_text(self.sought)
 
@@ -112,6 +114,14 @@ class Search:
     def _add_id(self, event_id: str, source: str | None) -> None:
         for copy in copies_of(self._stack, event_id, source):
             self._add(copy.metadata)
+
+    def _add_unfinished(self, event_id: str) -> None:
+        """A finished erasure leaves an item for good. So a marker with no item is of one that broke off."""
+        archive = self._stack.archive
+        for source in [self._wanted.source] if self._wanted.source else archive.sources():
+            for stored in archive.record_objects(source, event_id):
+                if (erased := archive.marker(stored.key)) and erased.event:
+                    self._add(erased.event, _UNFINISHED)
 
     def _add(self, metadata: EventMetadata, match: Match | None = None) -> None:
         source, event_id = metadata.source, metadata.event_id
