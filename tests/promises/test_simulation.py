@@ -49,6 +49,10 @@ def test_a_return_whose_put_never_landed_is_reported():
     assert simulate(1819).breaches == []
 
 
+def test_a_release_after_two_restarts_takes_the_later_though_only_the_first_shows_in_the_dates():
+    assert simulate(2783).breaches == []
+
+
 def test_a_seed_gives_the_same_run_in_another_process():
     code = "from tests.promises.simulation import simulate; print(*(simulate(seed).history for seed in range(5)))"
     elsewhere = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()

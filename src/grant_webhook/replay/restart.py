@@ -35,11 +35,14 @@ def new_sequence(history: Iterable[StoredEvent], released_at: str) -> list[Store
 
     def badness(cut: int) -> tuple[int, ...]:
         by_date, by_arrival = (first - last for last, first in zip(age(events[cut - 1]), age(events[cut]), strict=True))
+        is_a_pause = (by_date or by_arrival) >= _LONG_PAUSE
         return (
-            cut not in by_dates,
+            # The dates may show only an earlier restart, if there were two.
+            not (cut in by_dates or (is_a_pause and cut >= by_dates.stop > 0)),
             after[cut].repeats,
+            cut not in by_dates,
             bool(before[cut].repeats),
-            (by_date or by_arrival) < _LONG_PAUSE,
+            not is_a_pause,
             cut not in stuck,  # A high number of the new sequence can overtake the low ones, but seldom does.
             before[cut].pieces + after[cut].pieces,
             abs(cut - first_stuck),
