@@ -14,7 +14,7 @@ from grant_webhook.gate.formats.json import leaves
 from grant_webhook.gate.mapping.fields import without_varying
 from grant_webhook.importing.matching import differences, fields_of, is_imported_id
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.listing import known_sources
+from grant_webhook.records.listing import sources_meant
 
 _Texts = dict[str, str]  # The JSON text of each value, by its path.
 _Side = tuple[EventMetadata, Content]
@@ -57,7 +57,7 @@ class _Number(NamedTuple):
 def versions(deployment: Deployment, event_id: str, source: str | None = None) -> list[Version]:
     """Oldest first. A delivery that differs only in its spacing, its batch or what `event.varies` names is a retry."""
     found: list[Version] = []
-    for name in [source] if source else known_sources(deployment.stack):
+    for name in sources_meant(deployment.stack, source):
         records = [one for one in deployment.stack.archive.records(name, event_id) if not one.metadata.ignored]
         with suppress(Gone):  # It was erased.
             found += _versions(deployment, records) if any(one.is_duplicate for one in records) else ()

@@ -73,7 +73,7 @@ def find_matches(
     if selection.event_ids:
         found = (event for event_id in selection.event_ids for event in stack.inbox.with_id(event_id))
     elif selection.resource is not None:
-        found = _of_resource(stack, selection.resource, _sources_meant(stack, selection.source, selection.more_sources))
+        found = _of_resource(stack, selection.resource, sources_meant(stack, selection.source, selection.more_sources))
         found = reversed(found) if newest_first else found
     else:
         # One more than the limit shows whether the next event arrived at the same time.
@@ -91,7 +91,7 @@ def find_matches(
 def copies_of(stack: Stack, event_id: str, source: str | None) -> list[Copy]:
     """Every arrival that is stored under an id, oldest first. The inbox and the archive can each lack one."""
     events = stack.inbox.with_id(event_id, source)
-    records = (record for name in _sources_meant(stack, source) for record in stack.archive.records(name, event_id))
+    records = (record for name in sources_meant(stack, source) for record in stack.archive.records(name, event_id))
     copies = {one.metadata.arrival: Copy(one.metadata, one.content, None, one.is_duplicate) for one in records}
     copies |= {one.metadata.arrival: Copy(one.metadata, one.content, event=one) for one in events}
     return sorted(copies.values(), key=lambda copy: copy.metadata.arrived_at)
@@ -103,7 +103,7 @@ def expired(stack: Stack, selection: Selection) -> Iterator[EventMetadata]:
     # The archive has no index by resource, so it is read for one only if DedupeTtlSeconds makes ids expire early.
     if (selection.since or EPOCH) > oldest_kept or (selection.resource and not stack.settings.dedupe_ttl_seconds):
         return
-    stored = (one for source in _sources_meant(stack, selection.source) for one in stack.archive.record_objects(source))
+    stored = (one for source in sources_meant(stack, selection.source) for one in stack.archive.record_objects(source))
     keys = (one.key for one in stored if one.stored_at < oldest_kept and not RecordKey(one.key).is_duplicate)
 
     def read(key: str) -> EventMetadata | None:
@@ -129,7 +129,7 @@ def known_sources(stack: Stack) -> list[str]:
     return sorted({*stack.archive.sources(), *stack.dead_letters.sources(authentic=True)})
 
 
-def _sources_meant(stack: Stack, source: str | None, more: Iterable[str] = ()) -> list[str]:
+def sources_meant(stack: Stack, source: str | None, more: Iterable[str] = ()) -> list[str]:
     return [source] if source else sorted({*known_sources(stack), *more})
 
 
@@ -154,7 +154,7 @@ def _by_arrival(stack: Stack, selection: Selection, newest_first: bool, page_ite
     arrived = selection.since, selection.until
     streams = [
         stream
-        for source in (_sources_meant(stack, selection.source, selection.more_sources) if settled else ())
+        for source in (sources_meant(stack, selection.source, selection.more_sources) if settled else ())
         for state in settled
         for stream in stack.inbox.by_arrival(source, state, arrived, newest_first=newest_first, page_items=page_items)
     ]

@@ -19,7 +19,7 @@ from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import find, known_sources
+from grant_webhook.records.listing import find, sources_meant
 from grant_webhook.records.selection import Selection
 from grant_webhook.replay.events import change, requeue
 from grant_webhook.replay.restart import age, new_sequence, number
@@ -36,7 +36,7 @@ def plan_release(
     if restart == bool(mistake):
         raise WrongCall("Say why it is stuck: with either --mistake or --restart.")
     stack = deployment.stack
-    releases = [_Release(deployment, name, resource_id) for name in ([source] if source else known_sources(stack))]
+    releases = [_Release(deployment, name, resource_id) for name in sources_meant(stack, source)]
     found = [one for one in releases if (one.has_sent(mistake) if mistake else one.has_late_events)]
     if len(found) > 1:
         raise Failure(f"Several sources have such events of {resource_id}: pass --source.")
