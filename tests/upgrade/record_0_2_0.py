@@ -7,11 +7,10 @@ This script imports that release's modules. From the project's root:
     PYTHONPATH=../released/src python tests/upgrade/record_0_2_0.py
 """
 
-import gzip
-import io
 import json
-from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import chdir
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -22,22 +21,12 @@ from grant_webhook.gate.auth.signing import sign
 from grant_webhook.net.post import Answer
 from grant_webhook.sources.local_secret import local_secret
 
-from grant_webhook.cli.main import main
-from grant_webhook.gate.request import Request
-from grant_webhook.gate.times import now
 from grant_webhook.lambdas import wiring
 from grant_webhook.local.stack import local_stack
+from recording import HERE, Stack, award, command, save, what_is_stored
 
-HERE = Path(__file__).parent.resolve()
 SOURCES = (HERE / "0.2.0.toml").read_text()
 FIRST_DAY = datetime(2026, 3, 2, 9, tzinfo=UTC)
-TABLES = ("inbox_table", "marks_table", "budgets_table", "notices_table")
-QUEUES = ("work_queue_url", "events_queue_url", "deliveries_queue_url", "dead_letter_queue_url")
-
-
-def award(award_id, sequence, day=1, **fields):
-    event = {"id": f"{award_id}-{sequence}", "type": "award_status_changed", "created": f"2026-02-{day:02}T08:00:00Z"}
-    return json.dumps(event | {"sequence": sequence, "award_id": award_id} | fields).encode()
 
 
 def donation(number, **fields):
@@ -45,50 +34,9 @@ def donation(number, **fields):
     return json.dumps([gift | fields]).encode()
 
 
-def command(*arguments):
-    out = io.StringIO()
-    with redirect_stdout(out), redirect_stderr(io.StringIO()), suppress(SystemExit):
-        main(list(arguments))
-    return out.getvalue()
-
-
-class Stack:
-    def __init__(self, local, clock):
-        self.local, self.clock = local, clock
-        self.call, self.settings = local.stack.aws.call, local.stack.settings
-        self.posted = []  # What the destination was offered. It takes nothing.
-
-    def answer(self, _url, headers, body):
-        self.posted.append({"id": headers["webhook-id"], "body": body.decode()})
-        return Answer(400)
-
-    def post(self, source, body, status=202, secret=None, headers=()):
-        described = wiring.catalog().get(source)
-        request = Request(body, dict(headers), now(), "POST", f"https://example.org/webhooks/{source}")
-        reply = self.local.post(source, sign(described, request, secret or local_secret(described)))
-        assert reply["statusCode"] == status, reply
-
-    def send(self, source, *bodies, **options):
-        for body in bodies:
-            self.post(source, body, **options)
-            self.wait(minutes=1)
-
-    def operate(self, *arguments):
-        assert "Done: " in (said := command(*arguments, "--yes")), said
-        self.wait(minutes=1)
-
-    def wait(self, **duration):
-        self.local.pump.settle()
-        self.local.log.flush()
-        self.clock.shift(timedelta(**duration))
-
-    def take(self, url):
-        messages = []
-        while batch := self.call("sqs", "ReceiveMessage", QueueUrl=url, AttributeNames=["All"]).get("Messages"):
-            fifo = {name: value for name, value in batch[0]["Attributes"].items() if name.startswith("Message")}
-            messages.append({"MessageBody": batch[0]["Body"], **fifo})
-            self.call("sqs", "DeleteMessage", QueueUrl=url, ReceiptHandle=batch[0]["ReceiptHandle"])
-        return messages
+def refuse(stack, _url, headers, body):
+    stack.posted.append({"id": headers["webhook-id"], "body": body.decode()})
+    return Answer(400)
 
 
 def let_a_rejected_request_expire(stack):
@@ -180,46 +128,19 @@ def leave_work_undone(stack):
         pass
 
 
-def what_is_stored(stack):
-    call, settings = stack.call, stack.settings._asdict()
-    stack.local.log.flush()
-    lines = call("logs", "FilterLogEvents", logGroupName=settings["audit_log_group"])["events"]
-    shown = {kind: json.loads(command(kind, "list", "--json")) for kind in ("events", "problems", "dead-letters")}
-    buckets = {name: objects_in(call, settings[name]) for name in ("archive_bucket", "dead_letter_bucket")}
-    return {
-        "recorded_at": now().isoformat(),
-        "tables": {name: call("dynamodb", "Scan", TableName=settings[name])["Items"] for name in TABLES},
-        "buckets": {name: {key: body for key, body, _ in objects} for name, objects in buckets.items()},
-        "stored_at": {key: at for objects in buckets.values() for key, _, at in objects},
-        "queues": {name: stack.take(settings[name]) for name in QUEUES},
-        "secrets": [],
-        "log": [line["message"] for line in lines],
-        "posted": stack.posted,
-        "shown": shown,
-    }
-
-
-def objects_in(call, bucket):
-    def read(key):
-        return call("s3", "GetObject", Bucket=bucket, Key=key)["Body"].decode()
-
-    listed = call("s3", "ListObjectsV2", Bucket=bucket)["Contents"]
-    return [(one["Key"], read(one["Key"]), one["LastModified"].isoformat()) for one in listed]
-
-
 def record():
     with TemporaryDirectory() as folder, chdir(folder), time_machine.travel(FIRST_DAY) as clock:
         Path("sources.toml").write_text(SOURCES.replace('order.by = "sequence"', 'order.by = "time"'))
         with local_stack(Path("sources.toml"), ReorderWindowSeconds=0) as local:
-            stack = Stack(local, clock)
-            with patch.object(deliver, "post", stack.answer):
+            stack = Stack(local, clock, sign, local_secret)
+            with patch.object(deliver, "post", partial(refuse, stack)):
                 let_a_rejected_request_expire(stack)
                 for part in (change_the_order, amend_and_hold, import_rows, disturb_the_order, reject, fail_to_deliver):
                     part(stack)
                 local.pump.monitor()
                 leave_work_undone(stack)
             stored = what_is_stored(stack)
-    (HERE / "0.2.0.json.gz").write_bytes(gzip.compress(json.dumps(stored, indent=1).encode(), mtime=0))
+    save("0.2.0", stored)
 
 
 if __name__ == "__main__":
