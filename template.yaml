@@ -78,7 +78,7 @@ Parameters:
     Type: String
     Default: UTC
     AllowedPattern: "[A-Za-z0-9_+/-]+"
-    Description: Where your organisation is, such as America/New_York. A date in a command or the console means that day there.
+    Description: Where your organisation is, such as America/New_York. A date in a command, the console or the ledger means that day there.
   GenerateGrantSecret:
     Type: String
     Default: "true"
@@ -139,6 +139,7 @@ Globals:
         WEBHOOK_REPLAY_WINDOW_SECONDS: !Ref ReplayWindowSeconds
         WEBHOOK_REORDER_WINDOW_SECONDS: !Ref ReorderWindowSeconds
         WEBHOOK_DEDUPE_TTL_SECONDS: !Ref DedupeTtlSeconds
+        WEBHOOK_TIME_ZONE: !Ref TimeZone
         WEBHOOK_HOURLY_BUDGET_REQUESTS: !Ref HourlyBudgetRequests
         WEBHOOK_HOURLY_BUDGET_MEGABYTES: !Ref HourlyBudgetMegabytes
         # Amazon's own five roots load in a twentieth of the time that the full set takes. Only botocore reads this.

@@ -10,7 +10,7 @@ from tests.support import ROOT
 PACKAGE = ROOT / "src/grant_webhook"
 
 FEATURES = {"pipeline", "dead_letters", "delivery", "replay", "attention", "records", "importing", "connecting"}
-FEATURES |= {"deploy", "operations"}
+FEATURES |= {"deploy", "ledger", "operations"}
 # A module may import from its own package and from the layers after its own. A feature may also use another.
 LAYERS = [
     {"cli"},

@@ -36,7 +36,7 @@ def upsert_award(record: SQSRecord) -> None:
     path = f"/awards/{quote(str(message.resource_id), safe='')}"
     # The queue gives an award's messages to one function at a time, so nothing comes between these two calls.
     version, held = message.version or "", crm("GET", path) or {}
-    if version >= held.get("version", ""):
+    if version >= (held.get("version") or ""):
         # A PUT can be repeated. For a POST, send `message.idempotency_key`.
         crm("PUT", path, {"status": message.payload["status"], "version": version})
 

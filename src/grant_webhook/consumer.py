@@ -11,11 +11,11 @@ import boto3
 import jmespath
 
 from grant_webhook.events.event import ERASED
-from grant_webhook.events.message import Message, exact_json
+from grant_webhook.events.message import Message, Money, exact_json
 from grant_webhook.gate.limits import MAX_BODY_BYTES
 from grant_webhook.net import outbound
 
-__all__ = ["Message", "Unconfirmed", "confirm", "read_message"]
+__all__ = ["Message", "Money", "Unconfirmed", "confirm", "read_message"]
 
 _MAX_ANSWER_BYTES = 4 * MAX_BODY_BYTES
 _PLAIN_HTTP = {("http", "127.0.0.1"), ("http", "localhost")}

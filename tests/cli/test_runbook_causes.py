@@ -134,6 +134,11 @@ def withheld(scene):
     scene.deliver(award(7, type="deadline_updated"), EVENT)
 
 
+def money(scene):
+    scene.deliver(award(id=ID, type="payment_made", amount=100))
+    scene.do_by_hand = lambda: scene.describe(GRANT + "money.currency = \"'USD'\"")
+
+
 def held(scene):
     Path("rows.json").write_bytes(b"[%b]" % award(id="row", amount=100, gift="G1"))
     assert scene.run("events", "import", "grant", "rows.json", "--match", "gift", "--yes").code == 0
@@ -229,6 +234,7 @@ MENDED = {
     Cause.DIFFERS: ("If it is", f"{ID}:"),
     Cause.RESTARTED: ("If the sender has started to count again", ID),
     Cause.WITHHELD: ("", "evt_AWD-7781_7"),
+    Cause.MONEY: ("If the source's", ID),
     Cause.HELD: ("If they are changes", ID),
     Cause.GAP: ("With", "evt_AWD-7781_4"),
     Cause.SILENCE: ("If it was off", ID),

@@ -50,7 +50,7 @@ def test_a_type_selects_events_which_are_totalled_and_exported_with_a_column_for
     expect(page.locator("#totals")).to_have_text("1 event: 1 queued.")
     follow(page, "Export")
     page.get_by_role("checkbox", name="amount").check()
-    page.get_by_label("Another field").fill("fund.code")
+    page.get_by_label("Other fields").fill("fund.code")
     (row,) = exported(page)
     assert (row["event_id"], row["payload.amount"], row["payload.fund.code"]) == ("'=1+1", "250", "A")
 

@@ -44,10 +44,10 @@ def charge(number, **fields):
     return json.dumps(event | {"id": f"evt_{number}", "livemode": True}).encode()
 
 
-def test_a_large_gift_is_one_notice_in_each_and_its_note_stays_text(app, run, crm):
+def test_a_large_gift_is_one_notice_in_each_and_its_id_stays_text(app, run, crm):
     for name in ("slack", "teams"):
         assert run("secret", "set", "--destination", name, "--url", "--yes", stdin=f"{crm.url}/{name}").code == 0
-    notes = [{"description": NOTE}, {"description": None}, {"description": "\N{SNOWMAN}" * 20_000}, {"amount": 99_999}]
+    notes = [{"id": NOTE}, {"amount": 150_050}, {"id": "\N{SNOWMAN}" * 256}, {"amount": 99_999}, {"status": "failed"}]
     for number, fields in enumerate(notes):
         assert app.send(charge(number, **fields), "stripe").outcome == "ACCEPTED"
         app.events()
@@ -55,6 +55,9 @@ def test_a_large_gift_is_one_notice_in_each_and_its_note_stays_text(app, run, cr
     app.events()
     for name, text_in in (("slack", text_in_slack), ("teams", text_in_teams)):
         texts = [text_in(json.loads(call.body)) for call in crm.calls if call.path.endswith(name)]
-        assert texts[:2] == [f"A large gift, ch_0: {NOTE}", "A large gift, ch_1: no note"]
+        assert texts[:2] == [
+            f"A large gift: 1000.00 USD from stripe - {NOTE} - charge.succeeded",
+            "A large gift: 1500.50 USD from stripe - ch_1 - charge.succeeded",
+        ]
         assert len(texts) == 3
     assert "stripe/undelivered" not in app.problems()

@@ -155,7 +155,7 @@ def test_a_new_accounts_concurrency_gets_advice_and_counts_each_shard(deployed, 
 
 
 def test_a_time_zone_that_does_not_exist(deployment):
-    deployment.outputs["TimeZone"] = "America/New_Yrok"
+    deployment.stack.settings = deployment.stack.settings._replace(time_zone="America/New_Yrok")
     assert_fails(deployment, "time zone", "New_Yrok")
 
 

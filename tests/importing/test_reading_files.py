@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from grant_webhook.gate.numerals import DecimalMark
 from grant_webhook.gate.times import from_iso
 from grant_webhook.importing import reading
-from grant_webhook.importing.cells import DateOrder, DecimalMark
+from grant_webhook.importing.cells import DateOrder
 from grant_webhook.importing.columns import ImportOptions
 from grant_webhook.importing.mapping import InvalidRow, RowMapper
 from grant_webhook.importing.matching import fields_of

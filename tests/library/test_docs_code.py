@@ -23,11 +23,14 @@ def delivery():
 def test_the_handlers_store_the_message_shown_and_a_payment(tmp_path, monkeypatch):
     monkeypatch.setenv("DATABASE", str(tmp_path / "crm.db"))
     shown = code_blocks("docs/consuming.md", "json")[0]
-    bodies = shown, shown.replace("award_status_changed", "payment_made"), shown
+    status = shown.replace("payment_made", "award_status_changed").replace(
+        '"payload": {', '"payload": {"status": "paid", '
+    )
+    bodies = shown, status, shown
     defined_in("docs/consuming.md", "handler")({"Records": [{"body": body} for body in bodies]}, None)
     with closing(sqlite3.connect(tmp_path / "crm.db")) as database:
-        assert database.execute("SELECT award, status FROM awards").fetchall() == [("AWD-7781", "approved")]
-        assert database.execute("SELECT payment, amount FROM payments").fetchall() == [("evt_001", "25000.00")]
+        assert database.execute("SELECT award, status FROM awards").fetchall() == [("AWD-7781", "paid")]
+        assert database.execute("SELECT id, net FROM ledger").fetchall() == [("evt_001", "25000.00")]
 
 
 def test_a_sume_run_is_confirmed(app, server):

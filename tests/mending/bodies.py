@@ -26,6 +26,7 @@ def days_ago(days):
 def stripe(kind, record="pi_1", seconds_ago=0, at=None, **fields):
     """Its id is its record and its type."""
     event = {"id": f"{record} {kind}", "type": kind, "created": (at or int(time.time())) - seconds_ago}
+    fields = {"status": "succeeded", "amount": 2500, "currency": "usd"} | fields
     return json.dumps(event | {"data": {"object": {"id": record, "object": kind.split(".")[0], **fields}}}).encode()
 
 
@@ -36,11 +37,12 @@ def one_second_of_a_payment():
 
 def gift(number, **fields):
     """A `donorbox` body."""
-    return [{"action": "new", "id": number, "amount": "25.0", "donation_date": "2026-06-03T09:30:07Z"} | fields]
+    paid = {"amount": "25.0", "currency": "USD", "donation_date": "2026-06-03T09:30:07Z"}
+    return [{"action": "new", "id": number} | paid | fields]
 
 
 def import_gifts(office, folder, *numbers):
     rows = "".join(f"{number},25.00,2026-06-03 09:30\n" for number in numbers)
     (folder / "gifts.csv").write_text(f"ID,Amount,Donation date\n{rows}")
-    options = "--match id --set action=new --occurred-at donation_date --timezone UTC"
+    options = "--match id --set action=new --set currency=USD --occurred-at donation_date --timezone UTC"
     office.do("events", "import", "donorbox", "gifts.csv", *options.split())

@@ -108,7 +108,7 @@ def test_what_waits_from_before_a_restart_is_still_posted(office, crm):
 
 
 def test_a_payment_that_arrives_after_a_later_change_of_status_is_counted_once(office):
-    payment = update(1, type="payment_made", amount=5000, created=days_ago(1))
+    payment = update(1, type="payment_made", amount=5000, currency="USD", created=days_ago(1))
     office.receive(update(2), payment, payment, source="payments")
     assert office.ledger() == {"1": "5000"}
     office.do("events", "replay", "--source", "payments")

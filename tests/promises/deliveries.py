@@ -34,6 +34,17 @@ class Event(NamedTuple):
     def type(self):
         return self.payload.get("type")
 
+    @property
+    def entry_id(self):
+        """Its entry in the ledger, or None if it records no money."""
+        if self.ignored or "currency" not in self.payload:
+            return None
+        return (self.payload.get("payment") if self.source in ("flagging", "bank") else None) or self.id
+
+    @property
+    def net(self):
+        return self.payload["amount"] - (self.payload["refunded"] if self.source in ("flagging", "bank") else 0)
+
 
 class Delivery(NamedTuple):
     source: str
@@ -53,6 +64,12 @@ def grant(sequence, resource="AWD-1", source="grant", ignored=False, **fields):
     return Delivery(source, body, (Event(source, event_id, resource, sequence, ignored, json.loads(body)),))
 
 
+def paying(sequence, resource):
+    """The fields that make an award's event a payment. Where the source reads them, later ones refund earlier ones."""
+    refund = {"payment": f"{resource}/{sequence % 2}", "amount": 100, "refunded": sequence % 50}
+    return {"type": "payment_made", "currency": "USD", **refund}
+
+
 def payment(event_id, second, resource="PM-1", ignored=False, **fields):
     payload = {
         "id": event_id,
@@ -60,6 +77,9 @@ def payment(event_id, second, resource="PM-1", ignored=False, **fields):
         "action": "viewed" if ignored else "paid",
         "payment": resource,
         "donor": _donor(event_id),
+        "currency": "USD",
+        "amount": 100,
+        "refunded": second % 50,
         **fields,
     }
     return Event("bank", event_id, resource, second, ignored, payload)

@@ -13,6 +13,7 @@ from tests.promises.consumer import consume, store
 from tests.promises.deliveries import BANK_EPOCH, FORGED, MISTAKE, Event
 
 REPLAY_WINDOW_SECONDS = 300
+STAND_IN = "entry-"  # How the id of a `ledger_entry` begins. No sender means one, so `totals` checks them.
 
 
 class Sent(NamedTuple):
@@ -63,19 +64,21 @@ class Evidence:
         self.is_mended = is_mended
         self.lives = {}
         for seconds, key, old, new in world.changes:
+            if key[0].startswith(STAND_IN):
+                continue
             if key not in self.lives:
                 self.lives[key] = Life(new)
             self.lives[key].add(seconds, old, new)
 
         self.deliveries = list({answer.delivery.body: answer.delivery for answer in world.answers}.values())
         self.acknowledged = list({one.delivery.body: one.delivery for one in world.answers if one.is_2xx}.values())
-        self.offered = {event.name: self._ranked(event) for one in self.deliveries for event in one.events}
+        self.offered = {event.name: self.ranked(event) for one in self.deliveries for event in one.events}
         self.owed = [event for delivery in (*self.acknowledged, *self._recoverable()) for event in delivery.events]
 
         self.sent, self.sent_by_name = [], defaultdict(list)
         for message in world.cloud.events.accepted:
             body = json.loads(message.body)
-            if FORGED not in body["event_id"]:
+            if FORGED not in body["event_id"] and body["event_type"] != "ledger_entry":
                 name = body["event_id"], body["source"]
                 self.sent.append(Sent(message, body, self.offered[sender_id(*name), body["source"]]))
                 self.sent_by_name[name].append(self.sent[-1])
@@ -110,7 +113,7 @@ class Evidence:
                     again.add(name)
         return again
 
-    def _ranked(self, event):
+    def ranked(self, event):
         """A time in the future ranks as the event's arrival."""
         if event.source == "bank" and event.name in self.lives:
             arrival = datetime.fromisoformat(self.lives[event.name].facts["received_at"]).timestamp() - BANK_EPOCH

@@ -37,6 +37,7 @@ class Counting:
         checks = {
             "out of date": self._each_award_ends_on_its_last_event(),
             "miscounted": self._a_ledger_has_each_payment_once(),
+            "wrong total": self._each_payment_has_its_entry(),
             "unmended": (f"{one.id}: {one.remedies}" for one in problems_of(world)),
             "unstable": versions.the_order_of_arrival_does_not_matter(world),
             "shared version": versions.a_version_belongs_to_one_event(world),
@@ -62,6 +63,13 @@ class Counting:
             ledger = store(one for one in messages if one["source"] == "flagging").ledger
             wrong = (key for key in expected.keys() | ledger.keys() if expected.get(key) != ledger.get(key))
             yield from (f"{name} has {ledger.get(key)} for {key}, not {expected.get(key)}" for key in sorted(wrong))
+
+    def _each_payment_has_its_entry(self):
+        paid = (event for award in self.awards for event in award.history if event.entry_id)
+        expected = {(event.source, event.id): event.payload["amount"] for event in paid}
+        for name, messages in versions.inboxes(self._world).items():
+            if (entries := store(messages).entries) != expected:
+                yield f"{name} differs in {sorted(entries.items() ^ expected.items())}"
 
 
 class _Award:
@@ -96,6 +104,7 @@ class _Award:
             created = self._first_date if self._habit == "one date" else None
             created = int(world.clock.now().timestamp()) if random.random() < DATED[self._habit] else created
             fields = {"id": f"{self.name}-{len(self.history)}", "created": created, "amount": random.randint(1, 999)}
+            fields |= {"type": "payment_made", "currency": "USD"} if fields["amount"] % 3 == 0 else {}
             delivery = grant(next(self._sequences), self.name, self.source, **fields)
             self.history += delivery.events
             for _ in range(random.choice((1, 1, 2))):

@@ -30,6 +30,7 @@ from tests.promises.evidence import Evidence
 from tests.promises.promises import breaches_in, repeats
 from tests.promises.restarts import Counting
 from tests.promises.runbook import Operator, open_findings
+from tests.promises.totals import Books
 from tests.promises.traffic import BUSY_SECONDS, LARGE_BATCH, Traffic
 from tests.promises.versions import a_replay_rebuilds_a_lost_table, each_destination_ends_as_the_queue_does
 
@@ -85,7 +86,7 @@ def play(seed, has_destinations=None):
             _send_what_was_skipped(world)
             evidence, breaches = check(is_mended=True)
         if not breaches:
-            breaches = _check_copies(world, random, evidence.is_beyond_repair)
+            breaches = _check_copies(world, random, evidence.is_beyond_repair, Books(evidence))
     return world, _tally_of(evidence), breaches
 
 
@@ -128,14 +129,16 @@ def _send_what_was_skipped(world):
             world.settle()
 
 
-def _check_copies(world, random, is_excused):
+def _check_copies(world, random, is_excused, books=None):
     breaches = [f"astray: {one}" for one in each_destination_ends_as_the_queue_does(world, is_excused)]
+    breaches += (f"wrong total: {one}" for one in (books.each_application_agrees() if books else ()))
     if random.random() < 0.2:
-        breaches += (f"not rebuilt: {one}" for one in a_replay_rebuilds_a_lost_table(world, is_excused))
+        breaches += (f"not rebuilt: {one}" for one in a_replay_rebuilds_a_lost_table(world, is_excused, books))
     if random.random() < 0.3:
         with TemporaryDirectory() as folder:
             report = world.look(lambda deployment: export_events(deployment, Selection(), Path(folder, "export"))).reply
         breaches += (f"taken for tampering: {finding}" for finding in report.discrepancies)
+        breaches += (f"wrong total: {one}" for one in (books.the_export_agrees(report) if books else ()))
     return breaches
 
 
@@ -162,6 +165,8 @@ def _tally(world):
             "messages": len(messages),
             "flagged late": sum(message["late"] for message in messages),
             "flagged replay": sum(message["replay"] for message in messages),
+            "messages with money": sum("money" in message for message in messages),
+            "entries with no event": sum(message["event_type"] == "ledger_entry" for message in messages),
             "flagged tie": sum("tie" in message for message in messages),
             "requests to destinations": sum(len(one.requests) for one in getattr(world, "applications", {}).values()),
             "deliveries given up": sum(line["outcome"] == "DELIVERY_GIVEN_UP" for line in world.log),

@@ -69,8 +69,8 @@ def no_turn_kept_for_a_retry(plant):
 def ttl_set_while_pending(plant):
     add = inbox.Inbox.add
 
-    def with_ttl(store, metadata, envelope, payload):
-        holder = add(store, metadata, envelope, payload)
+    def with_ttl(store, metadata, *content):
+        holder = add(store, metadata, *content)
         if holder is None and metadata.ttl_seconds:
             expiry = {":at": int(metadata.arrived_at.timestamp()) + metadata.ttl_seconds}
             store.table.update(metadata.key._asdict(), "SET expires_at = :at", expiry)

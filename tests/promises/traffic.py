@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from tests.model.clock import DAY, HOUR, MINUTE, START
 from tests.promises import old_release
-from tests.promises.deliveries import BANK_EPOCH, MISTAKE, batch, forgery, grant, malformed, payment, plan, scan
+from tests.promises.deliveries import BANK_EPOCH, MISTAKE, batch, forgery, grant, malformed, paying, payment, plan, scan
 
 BUSY_SECONDS = 10 * MINUTE
 RETRY_WAITS = (2, 20, 2 * MINUTE, 20 * MINUTE, 5 * HOUR, DAY, 2 * DAY)
@@ -73,7 +73,8 @@ class Traffic:
         random = self._random
         for sequence in range(1, random.randint(2, 20)):
             oddity = 1 if self._is_clean else random.random()
-            yield grant(sequence, resource, source, **{"type": "deadline_updated"} if 0.5 < oddity < 0.7 else {})
+            kind = paying(sequence, resource) if 0.7 < oddity < 0.95 else {}
+            yield grant(sequence, resource, source, **{"type": "deadline_updated"} if 0.5 < oddity < 0.7 else kind)
             if oddity < 0.03:
                 yield grant(sequence, resource, source, note="the same id, and another body")
             elif oddity < 0.06:
@@ -81,7 +82,8 @@ class Traffic:
             elif oddity < 0.1:
                 yield grant(sequence, resource, source, ignored=True)
             elif oddity < 0.12 and source != "changing":
-                yield grant(MISTAKE, resource, source, created=BANK_EPOCH + sequence)
+                kind = paying(sequence + 1, resource) if oddity < 0.11 else {}
+                yield grant(MISTAKE, resource, source, created=BANK_EPOCH + sequence, **kind)
 
     def _leave_to_the_old_release(self, history):
         """Some of the award's first events are pending at the upgrade. Their sender may send them again."""

@@ -27,7 +27,7 @@ def the_order_of_arrival_does_not_matter(world):
 
 def a_version_belongs_to_one_event(world):
     events = defaultdict(set)
-    for message in (message for messages in inboxes(world).values() for message in messages):
+    for message in _senders_events(world):
         version = message["version"]
         if not (version.isdecimal() and len(version) == 60):
             yield f"{message['event_id']} has the version {version}"
@@ -38,7 +38,7 @@ def a_version_belongs_to_one_event(world):
 
 def only_a_correction_changes_a_version(world, is_excused):
     versions = defaultdict(set)
-    for message in (message for messages in inboxes(world).values() for message in messages):
+    for message in _senders_events(world):
         if not is_excused(message):
             versions[message["source"], message["event_id"]].add(message["version"])
     yield from (f"{name} went with several versions" for name, seen in versions.items() if len(seen) > 1)
@@ -51,7 +51,7 @@ def each_destination_ends_as_the_queue_does(world, is_excused):
         yield from (f"{name} {difference}" for difference in _differences(queue[1], tables))
 
 
-def a_replay_rebuilds_a_lost_table(world, is_excused):
+def a_replay_rebuilds_a_lost_table(world, is_excused, books=None):
     """It sends messages, so it is the last check."""
     before, count = inboxes(world)["the queue"], len(world.cloud.events.accepted)
     for selection in ("--since 2000-01-01", "--state retracted"):
@@ -61,6 +61,12 @@ def a_replay_rebuilds_a_lost_table(world, is_excused):
     sent = {message["event_id"] for message in before}  # The second command also sends what was withheld.
     again = (message for message in replayed if message["event_id"] in sent)
     yield from _differences(_tables(before, is_excused), _tables(again, is_excused))
+    yield from books.differences(replayed) if books else ()
+
+
+def _senders_events(world):
+    """A `ledger_entry` has the version of the event that it stands for."""
+    return (one for messages in inboxes(world).values() for one in messages if one["event_type"] != "ledger_entry")
 
 
 def _tables(messages, is_excused):

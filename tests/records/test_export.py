@@ -55,7 +55,7 @@ def test_a_chosen_field_gets_a_column_in_which_an_amount_is_a_number_and_a_formu
 def test_a_field_that_no_event_has_is_pointed_out(app, run, tmp_path):
     app.send(award(1, amount=5))
     ran = run("events", "export", tmp_path / "out", "--format", "jsonl", "--field", "amount", "--field", "amuont")
-    assert "amuont is empty in 1 of the 1 row to add up." in ran.err
+    assert "amuont is empty in 1 of the 1 counted row." in ran.err
     assert json.loads((tmp_path / "out/events.jsonl").read_text())["payload.amount"] == 5
 
 
@@ -65,8 +65,8 @@ def test_the_auditor_is_told_what_would_make_a_sum_wrong(app, export):
     app.send(charge(1, amount=5000), "stripe")
     app.events()
     page = export("--field", "amount").page
-    assert "amount is empty in 1 of the 3 rows to add up." in page
-    assert "take the amount from only one" in page
+    assert "amount is empty in 1 of the 3 counted rows." in page
+    assert "do not add up their amounts" in page
 
 
 def test_every_duplicate_that_differed_comes_with_its_event_and_is_in_the_manifest(app, export):

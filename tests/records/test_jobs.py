@@ -102,7 +102,7 @@ def test_an_export_holds_the_span_its_envelopes_and_their_hashes(app, run, tmp_p
     manifest = dict(reversed(line.split("  ")) for line in (folder / "SHA256SUMS").read_text().splitlines())
     files = [path for path in folder.rglob("*.*") if path.is_file()]
     assert manifest == {str(path.relative_to(folder)): sha256(path.read_bytes()).hexdigest() for path in files}
-    assert len(manifest) == 4
+    assert len(manifest) == 7
     assert "is not empty" in run("events", "export", folder).err
 
 

@@ -296,7 +296,10 @@ LIVES = [
     [stripe(f"charge.{step}") for step in ("pending", "succeeded", "captured", "updated", "refunded")],
     [stripe(f"customer.subscription.{step}") for step in ("created", "updated", "deleted")],
     [stripe(f"checkout.session.{step}") for step in ("completed", "async_payment_succeeded")],
-    [stripe(f"charge.dispute.{step}") for step in ("created", "funds_withdrawn", "closed")],
+    [
+        stripe(f"charge.dispute.{step}")
+        for step in ("created", "updated", "closed", "funds_withdrawn", "funds_reinstated")
+    ],
     [blackbaud(f"gift.{step}") for step in ("add", "change", "delete")],
     [chariot(f"grant.{step}") for step in ("created", "updated")],
     [docusign(f"envelope-{step}", envelopeId="v1") for step in ("sent", "delivered", "completed")],

@@ -226,3 +226,10 @@ def test_old_content_of_each_kind_can_be_erased(app, office):
     for content in ('"award_id": "AMENDED"', '"award_id": "DIFFERS"', '"35.0"'):
         assert content not in everything, content
     assert '"award_id": "FROZEN"' in everything
+
+
+def test_a_payment_that_it_retracted_is_named_beside_the_totals_since_it_may_be_genuine(office, run, tmp_path):
+    office.describe("grant", "money = { types = '*', amount = 'sequence', currency = \"'USD'\" }")
+    said = run("events", "export", tmp_path / "export", "--source", "grant").out
+    doubtful = said.split("did not record whether it was wrong:\n")[1].split("\nCounted, but")[0]
+    assert sorted(re.findall(r"(?m)^    (\S+) of", doubtful)) == ["RESTARTED-1", "RESTARTED-5", "RETRACTED-999999"]

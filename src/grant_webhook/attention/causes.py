@@ -10,6 +10,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from grant_webhook.gate.times import iso
+
 
 class Cause(StrEnum):
     """The list is shown in this order."""
@@ -26,6 +28,7 @@ class Cause(StrEnum):
     RESTARTED = "restarted"
     WITHHELD = "withheld"
     HELD = "held"
+    MONEY = "money"
     GAP = "gap"
     SILENCE = "silence"
     OVERDUE = "overdue"
@@ -151,6 +154,7 @@ RECONCILE = remedy("With the sender's export of that time", IMPORT, dismissal("r
 def remedies_for(finding: Finding, usual: Advice) -> list[Remedy]:
     """With whole commands. What the finding does not name is left in capitals, for the operator to fill in."""
     names = {"source": finding.source or "SOURCE", "destination": finding.destination, "problem": finding.problem_id}
+    names["since"] = iso(finding.at) if finding.at else "DATE"
     theirs = {"event": finding.event_id or "EVENT_ID", "resource": finding.resource or "RESOURCE"}
     theirs["name"] = finding.event_id or finding.resource or "EVENT_ID"
 

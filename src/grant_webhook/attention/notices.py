@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from datetime import timedelta
 from itertools import chain, takewhile
 
-from grant_webhook.attention.causes import RECONCILE, Cause, Finding, advice, dismissal, for_left_behind, remedy
+from grant_webhook.attention.causes import (
+    ENTERED_BY_HAND,
+    RECONCILE,
+    Cause,
+    Finding,
+    advice,
+    dismissal,
+    for_left_behind,
+    remedy,
+)
 from grant_webhook.attention.dismissals import about_event, about_notice
 from grant_webhook.attention.history import unrecorded
 from grant_webhook.attention.inspection import Inspection
@@ -16,6 +25,7 @@ from grant_webhook.events.event import EventKey, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import Watermark
 from grant_webhook.gate.times import from_iso
+from grant_webhook.pipeline.entries import is_amended
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.changes import versions
 from grant_webhook.replay.rehearsal import hold_reason
@@ -46,6 +56,16 @@ ADVICE = {
         " Are they changes, or what the application already has?",
         remedy("If they are changes", "events replay --source {source} --state held"),
         remedy("If the application has them", dismissal("the application has them")),
+    ),
+    Cause.MONEY: advice(
+        "event",
+        "{source} sent {count} with money that a total may lack: {details}. The application has each event, and"
+        " `events show` gives its fields.",
+        remedy(
+            "If the source's `money` rules were wrong, once they are mended and deployed",
+            "events replay --source {source} --since {since}",
+        ),
+        remedy("If the sender does not say, once the books have been put right by hand", ENTERED_BY_HAND),
     ),
     Cause.FAILED: advice(
         "event",
@@ -108,6 +128,10 @@ def _finding(
             newest_first = reversed(versions(inspection.deployment, notice.event_id or "", notice.source))
             unsent = (version.record.key for version in takewhile(lambda version: not version.sent_as, newest_first))
             return about_notice(notice, Cause.DIFFERS) if notice.detail in unsent else None
+        case NoticeKind.MONEY if event:  # Until it is sent again with an entry, or gives way to another version.
+            is_open = event.metadata.money_fault == notice.detail and event.counts
+            if is_open and not is_amended(inspection.stack, event.metadata):
+                return about_notice(notice, Cause.MONEY)._replace(detail=notice.detail)
         case NoticeKind.TOO_LARGE if event is None:  # Until its event has come some other way.
             return about_notice(notice, Cause.TOO_LARGE)
         case NoticeKind.NOT_KEPT:

@@ -46,9 +46,11 @@ class Inbox:
         self.table = table
         self._now = now
 
-    def add(self, metadata: EventMetadata, envelope: bytes, payload: bytes | None) -> StoredEvent | None:
+    def add(
+        self, metadata: EventMetadata, envelope: bytes, payload: bytes | None, only_to: str | None = None
+    ) -> StoredEvent | None:
         """Store a new event as pending. If its id is taken, return the event that has it."""
-        item = _new_item(metadata, State.PENDING, self._now()) | {"envelope": envelope.decode()}
+        item = _new_item(metadata, State.PENDING, self._now()) | {"envelope": envelope.decode(), "only_to": only_to}
         if payload:
             item["payload"] = payload.decode()
         return self._put(metadata, item)

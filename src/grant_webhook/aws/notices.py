@@ -32,6 +32,7 @@ class NoticeKind(StrEnum):
     HELD = "held"
     FAILED = "failed"
     ABANDONED = "abandoned"
+    MONEY = "money"  # An event records money, and its entry is missing or in doubt. `detail` says why.
     FUTURE_DATE = "future_date"  # Only 0.2.0 wrote these.
 
 

@@ -34,6 +34,7 @@ class Settings(NamedTuple):
     hourly_budget_megabytes: int = 20
     reply_deadline_seconds: int = 4  # Some senders wait only five.
     secret_cache_seconds: int = 300
+    time_zone: str = "UTC"
 
     @property
     def id_lifetime_seconds(self) -> int:
@@ -51,13 +52,13 @@ class Settings(NamedTuple):
     def _read(cls, given: Mapping[str, str], name_of: Callable[[str], str]) -> Self:
         values: dict[str, Any] = {}
         for field in cls._fields:
-            text, is_tunable = given.get(name_of(field), "").strip(), field in cls._field_defaults
-            if not text and not is_tunable:
+            text, is_number = given.get(name_of(field), "").strip(), cls.__annotations__[field] is int
+            if not text and field not in cls._field_defaults:
                 raise ValueError(f"{name_of(field)} is not set")
-            if text and is_tunable and not text.isdecimal():
+            if text and is_number and not text.isdecimal():
                 raise ValueError(f"{name_of(field)} must be a whole number")
             if text:
-                values[field] = int(text) if is_tunable else text
+                values[field] = int(text) if is_number else text
         return cls(**values)
 
 

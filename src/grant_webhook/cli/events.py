@@ -33,7 +33,10 @@ from grant_webhook.delivery.control import plan_skip
 from grant_webhook.delivery.status import delivery_states
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import SENT
+from grant_webhook.events.message import Money
 from grant_webhook.gate.formats.json import on_one_line, with_payload
+from grant_webhook.ledger.report import CAVEATS, ENTRIES
+from grant_webhook.ledger.totals import Total
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure
 from grant_webhook.records.audit_trail import audit_trail
@@ -134,6 +137,8 @@ def show(
         "superseded_by": detail.superseded_by and detail.superseded_by.event_id,
         "held_because": detail.held_because,
         "kept": detail.kept,
+        "money": (money := Money.of(detail.money.entry)) and money.exactly(),
+        "money_fault": detail.money.fault,
         "destinations": [pick(one, _DELIVERY_FIELDS) for one in detail.deliveries],
         "arrivals": list(map(_arrival_row, detail.arrivals)),
         "attempts": [pick(step, _ATTEMPT_COLUMNS) for step in trail if step.destination],
@@ -161,7 +166,8 @@ def _arrival_row(arrival: Arrival) -> dict[str, object]:
 def _print_story(detail: EventDetail, story: dict[str, Any]) -> None:
     reasons = {name: story[name] for name in ("superseded_by", "held_because") if story[name]}
     kept = {"kept": jiter.to_json(detail.kept).decode()} if detail.kept else {}
-    fields(detail.summary._asdict() | reasons | kept)
+    money = {name: str(one) for name, one in zip(("money", "money_fault"), detail.money, strict=True) if one}
+    fields(detail.summary._asdict() | reasons | money | kept)
     for one in detail.deliveries:
         say(f"To {one.destination}: {one.sentence}", gap=True)
         if one.refusal:
@@ -188,9 +194,10 @@ def export_(
     form: Annotated[Form, Option("--format")] = "csv",
     fields: Annotated[Texts, Option("--field", metavar="PATH", help="A payload field to give a column.")] = None,
 ) -> None:
-    """Check events, and write them to a folder for an auditor. Exits with 1 if any was changed or removed.
+    """Write events, their ledger and its totals to a folder for an auditor, and check them on the way.
 
-    --field may be repeated.
+    For a period, pass --occurred-since and --occurred-until. --field may be repeated. Exits with 1 if any event was
+    changed or removed.
     """
     report = export_events(deployment, selection, folder, form, fields or (), progress=with_progress)
     say(f"Wrote {plural(report.results.total(), 'event')} to {folder}. {PAGE} there is for the auditor.")
@@ -198,8 +205,16 @@ def export_(
         say(f"It lacks {plural(report.genuine_letters, 'genuine dead letter')} that may belong: see `problems`.")
     for blank in report.blank_fields:
         say(f"{blank} `events show` gives an event's fields.", aside=True)
-    for line in (report.verdict, *report.discrepancies):
-        say(str(line))
+    if totals := report.ledger.totals:
+        say(f"The totals of {ENTRIES}:", gap=True)
+        table((total.written() for total in totals), Total._fields)
+    if report.ledger.caveats:
+        say("What could change the totals:" if totals else f"{ENTRIES} has no entry.", gap=True)
+    for line in report.ledger.caveat_lines(CAVEATS):
+        say(line)
+    say()
+    for line in (report.verdict, *map(str, report.discrepancies)):
+        say(line)
     raise Exit(1 if report.discrepancies else 0)
 
 

@@ -11,8 +11,9 @@ from typer import Argument, BadParameter, Exit, Option
 from grant_webhook.cli.confirmation import carry_out
 from grant_webhook.cli.options import AsJson, Consent, Late, Texts
 from grant_webhook.cli.terminal import listing, say, table, with_progress
+from grant_webhook.gate.numerals import DecimalMark
 from grant_webhook.importing.admit import plan_import
-from grant_webhook.importing.cells import DateOrder, DecimalMark
+from grant_webhook.importing.cells import DateOrder
 from grant_webhook.importing.columns import ImportOptions, PlaceInDay
 from grant_webhook.importing.reconcile import Line, Reconciliation, RowStatus
 from grant_webhook.operations.deployment import DeploymentOptions

@@ -18,7 +18,7 @@ from grant_webhook.events.audit import Action
 from grant_webhook.gate.auth.keys import local_secret
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.lambdas import receive, wiring
-from grant_webhook.local.demo import DEMO_SOURCES, application, keeping_the_highest_version, play, replay
+from grant_webhook.local.demo import DEMO_SOURCES, application, keeping_the_highest_version, play, replay, totals
 from grant_webhook.local.emulator import AuditLine
 from grant_webhook.local.in_force import in_force
 from grant_webhook.local.pump import running_triggers
@@ -39,6 +39,7 @@ def demo() -> None:
     ):
         rows = play(local)
         replay(local)
+        ledger = totals()
     say()
     table(rows, ("source", "sent", "funder_was_told", "ended_up"))
     typer.echo("\nThen an operator replayed updates 4 and 7. An application on localhost keeps the highest version:\n")
@@ -49,6 +50,8 @@ def demo() -> None:
             say(f"{name}: {value}")
     say(received[0].body)
     say("Next: `grant-webhook dev` keeps this stack up, and `sam build && sam deploy` puts it on AWS.", gap=True)
+    typer.echo("\nThe day's total, from Stripe's three events about one gift:\n")
+    table(ledger, ("source", "currency", "amount", "refunded", "net"))
 
 
 def dev(

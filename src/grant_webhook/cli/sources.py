@@ -20,9 +20,11 @@ from grant_webhook.connecting.captured import read_captured
 from grant_webhook.connecting.diagnosis import diagnose
 from grant_webhook.connecting.samples import SampleRow, sample_request, try_sample
 from grant_webhook.events import audit
+from grant_webhook.events.entry import Entry
 from grant_webhook.gate.auth.keys import Key, live, local_secret, tidy
 from grant_webhook.gate.auth.verification import sign
 from grant_webhook.gate.mapping.claims import claimed_ids
+from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.request import Envelope, Request
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import now
@@ -49,7 +51,7 @@ def check(
     sample: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A body to map and shape.")] = None,
     header: Headers = None,
     accept_changes: Annotated[
-        bool, Option("--accept-changes", help="Record a change of a source's name, id or order in sources.lock.")
+        bool, Option("--accept-changes", help="Record a change of a source's name, id, order or money in sources.lock.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -72,11 +74,27 @@ def check(
         if sample or one.preset:
             rows += try_sample(one, sample_request(one, sample, header or ()), catalog.destinations if sample else {})
     listing(rows, _SAMPLE_COLUMNS, as_json, "To see what a body maps to, pass --sample FILE.")
-    for row in () if as_json else rows:
-        for name, text in row.destinations.items():
-            say(f"{row.event_id} to {name}: {text}")
+    if not as_json:
+        _show_money_and_posts(chosen, rows, is_own_sample=bool(sample))
     # A preset's sample need not fit a source that overrides the mapping. The user's own must.
     raise typer.Exit(1 if sample and not all(row.is_sound for row in rows) else 0)
+
+
+def _show_money_and_posts(sources: list[Source], rows: list[SampleRow], *, is_own_sample: bool) -> None:
+    without = [source.name for source in sources if not source.money.types]
+    for row in rows:
+        if row.money:
+            say(f"{row.event_id} in the ledger of {row.source}: {Entry.from_json(row.money)}.")
+        elif row.money_fault:
+            say(f"{row.event_id} of {row.source} would go out with no entry, since {row.money_fault}.")
+        elif is_own_sample and row.outcome == Outcome.ACCEPTED and not without:
+            say(f"{row.event_id} records no money, by money.types, money.when and money.unless.")
+        for name, text in row.destinations.items():
+            say(f"{row.event_id} to {name}: {text}")
+    if any("T" in row.money["date"] for row in rows if row.money):
+        say("A stack gives those times in its own TimeZone.", aside=True)
+    if without:
+        say(f"These feed no ledger, since they have no money.types: {', '.join(without)}.", aside=True)
 
 
 def presets(

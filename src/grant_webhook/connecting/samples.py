@@ -1,12 +1,15 @@
 """Makes a request from a sample body, and shows what the gate and the destinations would make of it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC
 from pathlib import Path
 from typing import NamedTuple
 
 from grant_webhook.connecting.captured import sample
 from grant_webhook.delivery.shaping import Unshapable, preview
-from grant_webhook.events.message import Message
+from grant_webhook.events.entry import Reading
+from grant_webhook.events.message import Message, Money
+from grant_webhook.events.money import may_have_money, read_money
 from grant_webhook.gate.auth.keys import Key, local_secret
 from grant_webhook.gate.auth.verification import sign
 from grant_webhook.gate.formats.document import shape
@@ -33,6 +36,8 @@ class SampleRow(NamedTuple):
     outcome: str = ""
     destinations: Mapping[str, str] = {}  # What each would be posted, or why nothing.
     is_sound: bool = True
+    money: dict[str, str] | None = None  # Its entry, with the date in UTC.
+    money_fault: str | None = None
 
 
 def sample_request(source: Source, file: Path | None, headers: Sequence[str]) -> Request:
@@ -58,7 +63,7 @@ def try_sample(source: Source, request: Request, destinations: Mapping[str, Dest
     match judge(source, sign(source, request, secret), [Key("local", secret)], window_seconds=60):
         case Passed(_, events, faults):
             for event in events:
-                yield _row(name, event, [destinations[one] for one in source.to if one in destinations])
+                yield _row(source, event, [destinations[one] for one in source.to if one in destinations])
             for fault in faults:
                 yield SampleRow(name, outcome=f"{Outcome.ERR_CONTRACT_VIOLATION}: {fault}", is_sound=False)
         case Rejected(outcome, detail):
@@ -67,16 +72,23 @@ def try_sample(source: Source, request: Request, destinations: Mapping[str, Dest
             yield SampleRow(name, outcome=Outcome.HANDSHAKE)
 
 
-def _row(source: str, event: Event, destinations: list[Destination]) -> SampleRow:
+def _row(source: Source, event: Event, destinations: list[Destination]) -> SampleRow:
     if event.ignored:
-        return SampleRow(source, **event.canonical(), outcome=Outcome.IGNORED)
+        return SampleRow(source.name, **event.canonical(), outcome=Outcome.IGNORED)
+    entry, fault = Reading()
+    if may_have_money(source, event.event_type):
+        occurred_at = event.claimed_at or event.occurred_at
+        entry, fault = read_money(source, event.payload, event.event_id, occurred_at, now(), UTC)
     # The message is that of a first sending, with zeros for the version that the stack would give it.
     sending = {"schema_version": 1, "received_at": now(), "version": "0" * 60, "late": False, "replay": False}
-    message = Message.model_validate(event.canonical() | sending | {"source": source, "payload": None})
-    posts, is_sound = {}, True
+    message = Message.model_validate(
+        event.canonical() | sending | {"source": source.name, "money": Money.of(entry), "payload": None}
+    )
+    posts, is_sound = {}, bool(entry) or not fault
     for destination in destinations:
         try:
             posts[destination.name] = preview(destination, message, on_one_line(event.payload))
         except Unshapable as error:
             posts[destination.name], is_sound = f"nothing: {error}", False
-    return SampleRow(source, **event.canonical(), outcome=Outcome.ACCEPTED, destinations=posts, is_sound=is_sound)
+    row = SampleRow(source.name, **event.canonical(), outcome=Outcome.ACCEPTED, destinations=posts, is_sound=is_sound)
+    return row._replace(money=entry and entry.to_json() | {"net": f"{entry.net:f}"}, money_fault=fault)

@@ -76,7 +76,9 @@ ACTIONS = {
         "dead-letters replay", "source= reason= allow-stale late", "Replay dead letters", "Replay", _replay
     ),
     "discard": Command("dead-letters discard", "source= reason=", "Discard dead letters", "Discard", _discard),
-    "send": Command("events replay", "source= resource= state= to= missed-by= late", "Send events", "Send", _send),
+    "send": Command(
+        "events replay", "source= resource= state= since= to= missed-by= late", "Send events", "Send", _send
+    ),
     "skip": Command("events skip", "source= to= reason=", "Skip an event", "Skip", _skip),
     "amend": Command("events amend", "source= version=", "Send a new version on", "Send", _amend),
     "release": Command("events release", "source= mistake= restart", "Release a resource", "Release", _release),

@@ -27,12 +27,13 @@ from grant_webhook.dead_letters.listing import ClaimedLetter, get_letter, letter
 from grant_webhook.delivery.status import delivery_states
 from grant_webhook.gate.request import Envelope
 from grant_webhook.importing.matching import fields_of
+from grant_webhook.ledger.totals import read_totals
 from grant_webhook.operations.errors import Failure, NotFound, WrongCall, is_timeout
 from grant_webhook.records.audit_trail import audit_trail
 from grant_webhook.records.detail import event_detail, get_arrival, look_up
 from grant_webhook.records.export import export_events
 from grant_webhook.records.listing import EventSummary, event_page, find, payload_if_kept
-from grant_webhook.records.selection import LISTED
+from grant_webhook.records.selection import LISTED, Selection
 from grant_webhook.records.timeline import timeline as read_timeline
 from grant_webhook.sources.reader import SourcesError
 
@@ -43,7 +44,7 @@ _SPANS = {
     "week": (timedelta(days=7), timedelta(hours=3)),
     "fortnight": (timedelta(days=14), timedelta(hours=6)),
 }
-_EVENTS_SAMPLED, _FIELDS_OFFERED = 10, 60
+_EVENTS_LISTED, _EVENTS_SAMPLED, _FIELDS_OFFERED = 500, 20, 60
 _FINDINGS_SHOWN = 200
 
 
@@ -153,19 +154,33 @@ def dead_letter_body(visit: Visit) -> Response:
     return _body(get_letter(visit.deployment.stack, visit.asked.required("id")).envelope)
 
 
+def totals(visit: Visit) -> Response:
+    """With no dates, they are this year's. An address that leaves the dates empty asks for all time."""
+    deployment, asked = visit.deployment, visit.asked
+    if "occurred_since" not in visit.request.query_params:
+        asked["occurred_since"] = f"{deployment.stack.now().astimezone(deployment.zone):%Y}-01-01"
+    filters = {name: asked.trimmed(name) for name in ("source", "occurred_since", "occurred_until")}
+    summary = read_totals(deployment, Selection.typed(deployment.zone, **filters))
+    return visit.page("totals", summary=summary, filters=filters, sources=deployment.source_names())
+
+
 def export(visit: Visit) -> Response:
-    """Say what an export would hold, and offer the fields of its newest events as columns."""
+    """Say what an export would hold, and offer as columns the fields of its newest events, of each type."""
     stack, selection = visit.deployment.stack, visit.asked.events(visit.deployment.zone)
-    newest = find(stack, selection, newest_first=True, limit=_EVENTS_SAMPLED)
+    listed = list(
+        find(stack, selection, newest_first=True, limit=_EVENTS_SAMPLED if selection.sought else _EVENTS_LISTED)
+    )
+    of_each_type = {(one.metadata.source, one.metadata.event_type): one for one in reversed(listed)}
+    newest = islice({one.key: one for one in (*of_each_type.values(), *listed)}.values(), _EVENTS_SAMPLED)
     payloads = filter(None, in_parallel(partial(payload_if_kept, stack), newest))
     fields = dict.fromkeys(path for payload in payloads for path in islice(fields_of(payload), _FIELDS_OFFERED))
-    return visit.page("export", fields=sorted(islice(fields, _FIELDS_OFFERED)))
+    return visit.page("export", fields=sorted(islice(fields, 2 * _FIELDS_OFFERED)))
 
 
 def export_zip(visit: Visit) -> Response:
     """The folder that `events export` writes. A download has no exit code, so its name says if the check failed."""
     deployment, scratch = visit.connection.deployment(impatient=False), TemporaryDirectory()
-    fields = list(dict.fromkeys(filter(None, visit.request.query_params.getlist("field"))))
+    fields = [line for text in visit.request.query_params.getlist("field") for line in text.splitlines()]
     folder = Path(scratch.name) / f"events-{deployment.stack.now().astimezone(deployment.zone):%Y%m%d-%H%M%S}"
     try:
         report = export_events(deployment, visit.asked.events(deployment.zone), folder, "csv", fields)
@@ -208,4 +223,7 @@ def trouble(request: Request, error: Exception) -> Response:
             status, title = 500, "The console has met a fault"
             sentence = f"It was an unexpected {type(error).__name__}. The terminal that runs it has the details."
     retry = status not in (404, 405)
-    return visit.page("trouble", status, title=title, sentence=sentence, may_retry=retry, is_timeout=is_timeout(error))
+    again = f"{visit.here}?{request.url.query}"  # As it came, since a parameter may be repeated.
+    return visit.page(
+        "trouble", status, again=again, title=title, sentence=sentence, may_retry=retry, is_timeout=is_timeout(error)
+    )

@@ -25,10 +25,11 @@ from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventMetadata, Mode, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.order import version_now
-from grant_webhook.gate.source import Destination
+from grant_webhook.gate.source import Destination, Source
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step, checked_reason, leaving_out, side_by_side
+from grant_webhook.pipeline.entries import with_entry
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.pipeline.settle import recipients
 from grant_webhook.words import plural
@@ -114,7 +115,8 @@ def _plan(deployment: Deployment, to: str, resends: list[Resend], left_out: Coun
         groups[resend.event.metadata.group].append(resend)
 
     def steps_of(group: list[Resend], *, is_preview: bool = False) -> Iterator[Step]:
-        return _Resender(deployment.stack, deployment.catalog.destinations[to], group).steps(is_preview)
+        source = deployment.catalog.get(group[0].event.metadata.source)
+        return _Resender(deployment.stack, source, deployment.catalog.destinations[to], group).steps(is_preview)
 
     steps = list(side_by_side(partial(steps_of, is_preview=True), groups.values()))
     count = sum(step.effect in (Effect.SENT, Effect.TRIED) for step in steps)
@@ -125,8 +127,9 @@ def _plan(deployment: Deployment, to: str, resends: list[Resend], left_out: Coun
 class _Resender:
     """Sends one resource's events to one destination, in the order of their versions."""
 
-    def __init__(self, stack: Stack, destination: Destination, resends: list[Resend]) -> None:
+    def __init__(self, stack: Stack, source: Source | None, destination: Destination, resends: list[Resend]) -> None:
         self._stack = stack
+        self._source = source
         self._destination = destination
         self._to = destination.name
         self._resends = resends
@@ -136,7 +139,8 @@ class _Resender:
         replays = ((self._as_replay(resend.event), resend) for resend in self._resends)
         for event, resend in sorted(replays, key=lambda one: one[0].metadata.version or ""):
             try:
-                effect, detail, act = self._decide(Delivery(self._to, event, self._stack.now()), resend)
+                replay = Delivery(self._to, with_entry(self._stack, self._source, event), self._stack.now())
+                effect, detail, act = self._decide(replay, resend)
             except (Unshapable, Gone) as error:
                 effect, detail, act = Effect.LEFT_OUT, str(error), None
             if act and not is_preview:
@@ -147,8 +151,14 @@ class _Resender:
         stack, event, owed = self._stack, replay.event, resend.owed
         own = owed if owed and owed.delivery.destination == self._to else None  # With --missed-by, it is another's.
         waiting = own.delivery if own and not own.ending else waiting_copy(stack, replay)
-        if waiting:
+        if waiting and waiting.event.metadata.money == event.metadata.money:
             return Effect.TRIED, "it was waiting", partial(try_now, stack, waiting)
+        if waiting:
+            return (
+                Effect.SENT,
+                "flagged as a replay, with its entry by today's rules",
+                partial(self._follow, waiting, replay),
+            )
         # A `when` that leaves replays out must still take what was missed, even if that has to be flagged as one.
         if not is_for(stack, self._destination, event._replace(mode=Mode.LIVE) if owed else event):
             if own:
@@ -175,6 +185,10 @@ class _Resender:
         record(Action.DELIVERY_REQUESTED, delivery)
         if owed and owed.delivery.destination != self._to:
             end_early(stack, owed, Ending.SKIPPED, f"it was sent to {self._to} instead")
+
+    def _follow(self, waiting: Delivery, replay: Delivery) -> None:
+        self._send(replay, None)
+        try_now(self._stack, waiting)
 
     def _as_replay(self, event: StoredEvent) -> StoredEvent:
         return self._resource.with_version(event._replace(mode=Mode.REPLAY, receipt=self._stack.new_id()))

@@ -54,10 +54,18 @@ def offer(stack: Stack, destination: Destination, event: StoredEvent) -> bool:
 def waiting_copy(stack: Stack, delivery: Delivery) -> Delivery | None:
     """An earlier sending of the same version that still waits. A replay hurries it, and adds no second copy."""
     for owed in stack.deliveries.owed_among([(delivery.destination, delivery.event.key)]).values():
-        is_same = owed.delivery.event.metadata.version == delivery.event.metadata.version
-        if is_same and owed.delivery.id != delivery.id and not owed.as_of(stack.now()).ending:
+        if (
+            says_the_same(owed.delivery.event, delivery.event)
+            and owed.delivery.id != delivery.id
+            and not owed.as_of(stack.now()).ending
+        ):
             return owed.delivery
     return None
+
+
+def says_the_same(event: StoredEvent, other: StoredEvent) -> bool:
+    """Whether two sendings of an event tell the application the same. A mended rule changes the entry alone."""
+    return (event.metadata.version, event.metadata.money) == (other.metadata.version, other.metadata.money)
 
 
 def enqueue(stack: Stack, delivery: Delivery) -> None:

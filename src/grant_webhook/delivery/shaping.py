@@ -49,4 +49,8 @@ def preview(destination: Destination, message: Message, payload: bytes) -> str:
 
 def _document(message: Message, payload: bytes) -> dict[str, Any]:
     """It has even the flags that a message leaves out when they are false, so that each can serve as a condition."""
-    return message.model_dump(mode="json") | {"payload": jiter.from_json(payload, float_mode="lossless-float")}
+    exact = {
+        "money": message.money and message.money.exactly(),
+        "payload": jiter.from_json(payload, float_mode="lossless-float"),
+    }
+    return message.model_dump(mode="json") | exact

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple, Self
 import jiter
 
 from grant_webhook.events.audit import Action
+from grant_webhook.events.entry import Entry, Reading
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.gate.times import from_iso, sortable
 
 _SECOND_ERA = "00002"  # A version begins with its era.
 ERASED = b'{"format":1,"erased":'  # How the marker begins that takes the place of an erased object.
+# The steps that leave an event out of a total.
+_STATE_AFTER = {Action.MATCHED: State.DUPLICATE, Action.HELD: State.HELD, Action.RETRACTED: State.RETRACTED}
 
 
 class Mode(StrEnum):
@@ -39,6 +42,7 @@ class Origin(StrEnum):
     SENDER = "sender"
     DEAD_LETTER = "dead letter"  # An operator replayed it, so its sender never got a 2xx.
     IMPORT = "import"  # From an operator's file. The sender signed nothing.
+    LEDGER = "ledger"  # A command made it, to carry an entry of the ledger.
 
 
 class EventKey(NamedTuple):
@@ -94,6 +98,11 @@ class EventMetadata(NamedTuple):
     version: str | None = None  # See `order.version_in`.
     sent_to: Sequence[str] | None = None  # Every queue and destination that it has been sent to.
     left_behind: bool = False  # It is genuine, but its sender has since started to count again.
+    # Its entry in the ledger as it was last sent, or as an erasure found it, and what was wrong with that.
+    money: Entry | None = None
+    money_fault: str | None = None
+    has_no_money: bool = False  # An erasure looked for an entry, and there was none. 0.3.0 and earlier did not look.
+    stands_for: str | None = None  # On a `ledger_entry`: the id of the event whose entry it carries.
 
     @property
     def key(self) -> EventKey:
@@ -109,6 +118,25 @@ class EventMetadata(NamedTuple):
         if self.resource_id is None:
             return digest(self.source, "event", self.event_id)
         return resource_group(self.source, self.resource_id)
+
+    @property
+    def first_id(self) -> str:
+        """The id that it shares with its amendments, or with the event that it amends."""
+        return self.amends or self.event_id
+
+    @property
+    def is_ledger_entry(self) -> bool:
+        """Whether it is ours, and so has no place in the order of its sender's events."""
+        return self.origin == Origin.LEDGER
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.money, self.money_fault)
+
+    def with_reading(self, reading: Reading) -> Self:
+        """An event with money is kept for good, since a total that lacked it would be wrong."""
+        ttl_seconds = None if reading.has_money else self.ttl_seconds
+        return self._replace(money=reading.entry, money_fault=reading.fault, ttl_seconds=ttl_seconds)
 
     @property
     def arrived_at(self) -> datetime:
@@ -128,12 +156,16 @@ class EventMetadata(NamedTuple):
         """Fields are left out if they have their default, or the value that `omitting` gives."""
         defaults = self._field_defaults | (omitting or {})
         fields = {name: value for name, value in self._asdict().items() if defaults.get(name, ...) != value}
+        if self.money:
+            fields["money"] = self.money.to_json()
         return jiter.to_json({"format": 1, **fields})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         if stored.get("hold") is True:  # 0.2.0 stored no reason.
             stored = stored | {"hold": Hold.RETURNED if stored.get("run", 1) else Hold.UNDONE}
+        if "money" in stored:
+            stored = stored | {"money": Entry.from_json(stored["money"])}
         return cls(**{name: stored[name] for name in cls._fields if name in stored})
 
 
@@ -183,12 +215,14 @@ class StoredEvent(NamedTuple):
     @property
     def is_replay(self) -> bool:
         """A released event that is not late is news to the application, so it is not flagged as a replay."""
+        if self.metadata.is_ledger_entry:
+            return True
         return self.late if self.mode is Mode.RELEASE else self.mode is not Mode.LIVE
 
     @property
     def takes_a_turn(self) -> bool:
         """Whether it is compared with its resource's watermark, and may raise it."""
-        return self.mode in (Mode.LIVE, Mode.RELEASE)
+        return self.mode in (Mode.LIVE, Mode.RELEASE) and not self.metadata.is_ledger_entry
 
     @property
     def was_late(self) -> bool:
@@ -204,6 +238,27 @@ class StoredEvent(NamedTuple):
     def was_sent(self) -> bool:
         """Whatever its state is now. The event must come from the table, since an index has no history."""
         return self.state in SENT or any(step["outcome"] == Action.QUEUED for step in self.history)
+
+    @property
+    def state_before_erasure(self) -> State:
+        """The event must come from the table. One that was erased while it waited its turn is taken as sent."""
+        if self.state is not State.ERASED:
+            return self.state
+        if self.metadata.ignored:
+            return (
+                State.READMITTED
+                if any(step["outcome"] == Action.READMITTED for step in self.history)
+                else State.IGNORED
+            )
+        return _STATE_AFTER.get(self.history[-2]["outcome"], State.QUEUED) if self.history[1:] else State.QUEUED
+
+    @property
+    def counts(self) -> bool:
+        """Whether its entry belongs in a total. An erased one does if it did before."""
+        state = self.state_before_erasure
+        if state is State.PENDING:  # Unless this is its first turn, an operator is sending it.
+            return self.mode is not Mode.LIVE
+        return state in (*SENT, State.SUPERSEDED) or (state is State.RETRACTED and self.metadata.left_behind)
 
 
 def resource_group(source: str, resource_id: str) -> str:

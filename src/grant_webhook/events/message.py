@@ -7,8 +7,10 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 
+from jiter import LosslessFloat
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
+from grant_webhook.events.entry import Entry
 from grant_webhook.events.event import Origin, StoredEvent
 from grant_webhook.gate.formats.json import with_payload
 from grant_webhook.gate.limits import MAX_ID_CHARACTERS, MAX_SEQUENCE
@@ -23,6 +25,7 @@ Moment = Annotated[
     PlainSerializer(iso, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
+Amount = Annotated[Decimal, WithJsonSchema({"type": "number"})]
 
 
 class EventType(StrEnum):
@@ -31,6 +34,7 @@ class EventType(StrEnum):
     AWARD_STATUS_CHANGED = "award_status_changed"
     SUBMISSION_RECEIVED = "submission_received"
     DEADLINE_UPDATED = "deadline_updated"
+    PAYMENT_MADE = "payment_made"
 
 
 class CanonicalEvent(BaseModel):
@@ -57,6 +61,27 @@ def _exact_number(text: str) -> Decimal:
         return Decimal(float(text))
 
 
+class Money(BaseModel):
+    """How one entry of the ledger now stands. For each source and id, keep the one with the highest version."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    date: str = Field(description="A day, or a time with the offset of the stack's TimeZone.")
+    currency: str = Field(pattern=r"^[A-Z]{3}$")
+    amount: Amount = Field(description="In major units, before fees. It is 0 while a payment is pending, or failed.")
+    refunded: Amount
+    net: Amount = Field(description="The amount less what was refunded. A total is the sum of these.")
+
+    @classmethod
+    def of(cls, entry: Entry | None) -> Self | None:
+        return cls(**entry._asdict(), net=entry.net) if entry else None
+
+    def exactly(self) -> dict[str, Any]:
+        """For JSON, in which each amount is a number with all its digits."""
+        return {name: LosslessFloat(f"{one:f}".encode()) if isinstance(one, Decimal) else one for name, one in self}
+
+
 class Message(CanonicalEvent):
     """One event of one source, as a consumer receives it."""
 
@@ -73,6 +98,7 @@ class Message(CanonicalEvent):
     tie: bool = Field(default=False, description="It has the same time as the event before it, and may be the older.")
     imported: bool = Field(default=False, description="An operator took it from a file. The sender did not sign it.")
     amends: str | None = Field(default=None, description="The first id of the event that this is a new version of.")
+    money: Money | None = Field(default=None, description="Its entry in the ledger, if it records money.")
     payload: dict[str, Any] | None = Field(description="The sender's event; null if too large for SQS.")
     payload_ref: str | None = Field(default=None, description="The s3:// address of a payload that is null.")
 
@@ -86,7 +112,9 @@ class Message(CanonicalEvent):
         """The message for a stored event, without its payload."""
         flags = {"late": event.late, "replay": event.is_replay, "tie": event.tie}
         fields = event.metadata._asdict() | flags | {"imported": event.metadata.origin == Origin.IMPORT}
-        return cls.model_validate(fields | {"schema_version": 1, "payload": None})
+        return cls.model_validate(
+            fields | {"schema_version": 1, "money": Money.of(event.metadata.money), "payload": None}
+        )
 
     @property
     def idempotency_key(self) -> str:
@@ -96,4 +124,5 @@ class Message(CanonicalEvent):
     def to_json(self, payload: bytes = b"null") -> bytes:
         """The body to send. The payload goes in as the sender wrote it, so that no digit changes."""
         fields = self.model_dump(mode="json", exclude={"payload"}, exclude_defaults=True)
+        fields |= {"money": self.money.exactly()} if self.money else {}
         return with_payload(dict.fromkeys(("schema_version", "source")) | fields, payload)

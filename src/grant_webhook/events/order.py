@@ -24,7 +24,7 @@ NOTHING_SENT = "-"  # Sorts before every position.
 _TRAIL_LENGTH = 12
 _TYPES_KEPT = 50
 _YEAR_ONE = datetime.min.replace(tzinfo=UTC)
-_ERA_DIGITS, _POSITION_DIGITS = 5, 21
+_ERA_DIGITS, _POSITION_DIGITS, _HASH_AND_REVISION_DIGITS = 5, 21, 12
 _ERA_AND_POSITION = slice(_ERA_DIGITS + _POSITION_DIGITS)  # Of a version.
 
 
@@ -117,6 +117,17 @@ def version_in(era: Era, metadata: EventMetadata) -> str:
     arrival = f"{_microseconds(metadata.arrived_at):018d}{metadata.batch_index:04d}"
     id_hash = int(trace(metadata.event_id), 16) % 10**8
     return f"{era.number:0{_ERA_DIGITS}d}{place:0{_POSITION_DIGITS}d}{arrival}{id_hash:08d}0000"
+
+
+def lowest_version(era: Era, metadata: EventMetadata) -> str:
+    """A version above all of earlier eras, and below that of any event of this one."""
+    version = version_in(era, metadata)
+    return version[:_ERA_DIGITS] + version[-_HASH_AND_REVISION_DIGITS:].zfill(len(version) - _ERA_DIGITS)
+
+
+def is_level(version: str, other: str) -> bool:
+    """Whether two versions have the same place in the sender's order, so that only their arrival separates them."""
+    return version[_ERA_AND_POSITION] == other[_ERA_AND_POSITION]
 
 
 def version_now(metadata: EventMetadata, watermark: Watermark) -> str:

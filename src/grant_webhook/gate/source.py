@@ -105,6 +105,19 @@ class Order(NamedTuple):
     window_seconds: int | None = None  # None leaves it to the stack's setting.
 
 
+class MoneyRules(NamedTuple):
+    types: tuple[str, ...] = ()  # Empty feeds no ledger.
+    when: str = ""
+    unless: str = ""  # No preset sets it, so that a user can narrow a preset's `when` without copying it.
+    id: tuple[str, ...] = ()
+    date: tuple[str, ...] = ()
+    currency: tuple[str, ...] = ()
+    amount: tuple[str, ...] = ()
+    refunded: tuple[str, ...] = ()
+    unit: tuple[str, ...] = ()
+    paid: str = ""
+
+
 class Redact(NamedTuple):
     headers: tuple[str, ...] = ()
     query: tuple[str, ...] = ()
@@ -139,6 +152,7 @@ class Source(NamedTuple):
     body: Body = Body()
     event: EventRules = EventRules()
     order: Order = Order()
+    money: MoneyRules = MoneyRules()
     redact: Redact = Redact()
     reply: ReplyRules = ReplyRules()
     probe: Probe = Probe()

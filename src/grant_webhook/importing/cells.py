@@ -1,7 +1,6 @@
 """Reads dates and numbers as spreadsheets write them. What could mean two things raises ValueError, with each cause."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, tzinfo
@@ -9,17 +8,13 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import TypeVar
 
+from grant_webhook.gate.numerals import DecimalMark, readings_of
 from grant_webhook.gate.times import from_iso, iso
 
 
 class DateOrder(StrEnum):
     DMY = "dmy"
     MDY = "mdy"
-
-
-class DecimalMark(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
 
 
 class Number(str):
@@ -46,12 +41,6 @@ _DATE_AND_TIME = re.compile(rf"(?P<day>.{{6,40}}?)(?:(?:,?\s+|T){TIME_OF_DAY.pat
 _PLAIN_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%A %B %d %Y", "%A %d %B %Y")
 _DAYS_IN_ORDER = {DateOrder.DMY: ("%d %m %Y", "%d %m %y"), DateOrder.MDY: ("%m %d %Y", "%m %d %y")}
 _SERIAL_DAY = re.compile(r"\d{5}(?:[.,]\d+)?")
-
-_DECORATION = re.compile(r"[\s'\u2019$€£¥]")
-_NUMBERS = {
-    DecimalMark.POINT: re.compile(r"(?:\+|(-))?(\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.(\d+))?"),
-    DecimalMark.COMMA: re.compile(r"(?:\+|(-))?(\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,(\d+))?"),
-}
 
 
 def iso_time(cell: str, order: DateOrder | None, zone: tzinfo | None) -> str | None:
@@ -91,17 +80,7 @@ def json_number(cell: str, mark: DecimalMark | None) -> str | None:
 
 def numbers_in(cell: str) -> dict[DecimalMark, str]:
     """The number that a cell is under each decimal mark."""
-    if isinstance(cell, Number):
-        return dict.fromkeys(DecimalMark, cell)
-    text = _DECORATION.sub("", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
-    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)  # Accountants write a negative amount in these ways.
-    readings = {}
-    for mark, pattern in _NUMBERS.items():
-        if found := pattern.fullmatch(text):
-            sign, whole, fraction = found.groups("")
-            digits = re.sub(r"\D", "", whole).lstrip("0") or "0"
-            readings[mark] = f"{sign}{digits}.{fraction}".removesuffix(".")
-    return readings
+    return dict.fromkeys(DecimalMark, cell) if isinstance(cell, Number) else readings_of(cell)
 
 
 def days_in(cell: str) -> dict[DateOrder, str]:

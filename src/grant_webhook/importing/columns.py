@@ -7,8 +7,9 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from grant_webhook.gate.mapping.expressions import syntax_tree
+from grant_webhook.gate.numerals import DecimalMark
 from grant_webhook.gate.source import Source
-from grant_webhook.importing.cells import DateOrder, DecimalMark
+from grant_webhook.importing.cells import DateOrder
 from grant_webhook.importing.matching import Fields
 
 

@@ -126,7 +126,8 @@ class KnownEvents:
 
 def _takes_its_id(event: StoredEvent) -> bool:
     """An ignored event does not use up its id, unless it was erased."""
-    return not event.metadata.batch_size and (not event.metadata.ignored or event.state is State.ERASED)
+    is_ours = event.metadata.batch_size or event.metadata.is_ledger_entry
+    return not is_ours and (not event.metadata.ignored or event.state is State.ERASED)
 
 
 def _from_archive(stack: Stack, key: str) -> StoredEvent | None:

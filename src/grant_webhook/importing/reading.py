@@ -10,7 +10,8 @@ from itertools import count, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
-from grant_webhook.importing.cells import DecimalMark, Unreadable, days_in, numbers_in
+from grant_webhook.gate.numerals import DecimalMark
+from grant_webhook.importing.cells import Unreadable, days_in, numbers_in
 from grant_webhook.importing.columns import Columns, ImportOptions
 from grant_webhook.operations.errors import Failure, WrongCall
 

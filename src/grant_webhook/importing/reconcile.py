@@ -314,5 +314,5 @@ def _named(fields: list[str]) -> str:
 def _example_payloads(stack: Stack, source: str) -> list[Fields]:
     """The sender's latest signed events, which show how it names and types its fields."""
     latest = find(stack, Selection(source=source, states=SENT), newest_first=True, limit=_EXAMPLES_SOUGHT_AMONG)
-    signed = [event for event in latest if event.metadata.origin != Origin.IMPORT][:_EXAMPLES]
+    signed = [event for event in latest if event.metadata.verified_by][:_EXAMPLES]
     return list(map(fields_of, filter(None, in_parallel(lambda event: payload_if_kept(stack, event), signed))))

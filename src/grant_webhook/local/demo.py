@@ -18,6 +18,7 @@ from grant_webhook.gate.auth.verification import sign
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.times import now
+from grant_webhook.ledger.totals import read_totals
 from grant_webhook.local.stack import LocalStack
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.operations.plan import apply
@@ -47,6 +48,17 @@ _GIFT = {
     "associated_object_id": "a7d4",
 }
 
+
+def _stripe(number: int, event_type: str, refunded_cents: int = 0) -> str:
+    """One of the events in which Stripe reports a gift of $1,500."""
+    kind, paid_at = event_type.partition(".")[0], int(now().timestamp()) - 3600
+    record = {"id": f"{kind}_1", "object": kind, "created": paid_at, "status": "succeeded", "captured": True}
+    record |= {"amount": 150000, "amount_refunded": refunded_cents, "currency": "usd"}
+    return json.dumps(
+        {"id": f"evt_s{number}", "type": event_type, "created": paid_at + number, "data": {"object": record}}
+    )
+
+
 # The reorder window closes between one part of the day and the next.
 DAY = [
     [
@@ -58,6 +70,9 @@ DAY = [
         Callback("update 6 again, a retry", _award(6, "signed")),
         Callback("update 4, hours late", _award(4, "in_review")),
         Callback("a donor-advised gift", json.dumps(_GIFT), "daf"),
+        Callback("a gift of $1,500", _stripe(1, "charge.succeeded"), "stripe"),
+        Callback("an echo of that gift", _stripe(2, "payment_intent.succeeded"), "stripe"),
+        Callback("$300 of it refunded", _stripe(3, "charge.refunded", 30000), "stripe"),
         Callback("a type we do not want", '{"id": "evt_100", "type": "newsletter_sent"}'),
         Callback("update 8, forged", _award(8, "revoked"), secret="a guess"),
         Callback("update 9, an hour stale", _award(9, "closed"), delay=timedelta(hours=1)),
@@ -83,7 +98,8 @@ def play(local: LocalStack) -> list[dict[str, str]]:
         if outcome is Outcome.DUPLICATE and queued.count(event_id) == 1:
             return "audit log only"
         if event_id in queued:
-            return f"events queue, #{queued.index(event_id) + 1}"
+            # Only the events of one resource have an order.
+            return f"events queue, #{queued.index(event_id) + 1}" if callback.source == "grant" else "events queue"
         stored = local.stack.inbox.get(EventKey.of(callback.source, event_id, ignored=outcome is Outcome.IGNORED))
         return f"archive: {stored.state}" if stored else "nowhere"
 
@@ -120,6 +136,12 @@ def keeping_the_highest_version(bodies: Iterable[str]) -> Iterator[dict[str, str
             if message["replay"]:
                 got += ", replayed"
             yield {"it_got": got, "version": message["version"], "it_has": status}
+
+
+def totals() -> list[dict[str, str]]:
+    """What an export would give for each source."""
+    summary = read_totals(DeploymentOptions(local=True).connect(), Selection())
+    return [total.written() for total in summary.totals if total.month == "all"]
 
 
 class Received(NamedTuple):

@@ -105,7 +105,7 @@ class Deployment:
     @property
     def zone(self) -> tzinfo:
         """Where the organisation is. A date that an operator types means that day there."""
-        name = self.outputs.get("TimeZone", "UTC")
+        name = self.stack.settings.time_zone
         try:
             return time_zone(name) or UTC
         except ValueError:

@@ -51,9 +51,9 @@ def publish(stack: Stack, catalog: Catalog, keys: Collection[EventKey], group: s
     if events[0].metadata.batch_size:
         return _split(stack, source, events)
     ordered = sorted(filter(_waits_for_others, events), key=_rank)
-    for event in archived(stack, match_rules, [event for event in events if not _waits_for_others(event)]):
+    for event in archived(stack, source, match_rules, [event for event in events if not _waits_for_others(event)]):
         decided = event
-        if not is_never_sent(event):  # It has no resource, so there is no watermark to save.
+        if _needs_a_version(event):  # It has no resource, so there is no watermark to save.
             (decided,), _ = Resource.of(stack, event.metadata).decide([event])
         settle(stack, catalog, decided)
     return _Backlog(stack, catalog, ordered, mark, match_rules).publish(deadline) if ordered else Waiting()
@@ -121,7 +121,7 @@ class _Backlog:
         return events
 
     def _settle(self, events: list[StoredEvent]) -> None:
-        ready = archived(self._stack, self._match_rules, events)
+        ready = archived(self._stack, self._source, self._match_rules, events)
         for _, same_order in groupby(ready, lambda event: event.metadata.order_by):
             unsent = list(same_order)
             while unsent:
@@ -199,7 +199,11 @@ def _reorder_window(stack: Stack, source: Source | None) -> int:
 
 
 def _waits_for_others(event: StoredEvent) -> bool:
-    return event.metadata.resource_id is not None and not is_never_sent(event)
+    return event.metadata.resource_id is not None and _needs_a_version(event)
+
+
+def _needs_a_version(event: StoredEvent) -> bool:
+    return not (is_never_sent(event) or event.metadata.is_ledger_entry)
 
 
 def _pending_since(event: StoredEvent) -> datetime:

@@ -4,7 +4,7 @@ It adds the one rule that needs more reads. An *amendment* is a changed copy of 
 Its version must be above those of the original event and of every earlier amendment.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache, cached_property
 from typing import Self
@@ -40,14 +40,14 @@ class Resource:
 
     @classmethod
     def with_history(cls, stack: Stack, history: list[StoredEvent]) -> Self:
-        resource = cls.of(stack, history[0].metadata)
-        resource.history = history
+        resource = cls.of(stack, next(_from_sender(history), history[0]).metadata)
+        resource.history = list(_from_sender(history))
         return resource
 
     @cached_property
     def history(self) -> list[StoredEvent]:
-        """All its events, from the index, which may lag."""
-        return [] if self.id is None else list(self._stack.inbox.of_group(resource_group(self.source, self.id)))
+        """All its sender's events, from the index, which may lag."""
+        return list(_from_sender(self._stack.inbox.of_group(resource_group(self.source, self.id)))) if self.id else []
 
     @cached_property
     def watermark(self) -> Watermark:
@@ -168,3 +168,7 @@ class Resource:
     @cached_property
     def _changes_of_order(self) -> list[datetime]:
         return order.changes_of_order(self.history)
+
+
+def _from_sender(events: Iterable[StoredEvent]) -> Iterator[StoredEvent]:
+    return (event for event in events if not event.metadata.is_ledger_entry)

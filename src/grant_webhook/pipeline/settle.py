@@ -20,9 +20,10 @@ from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventMetadata, Hold, Mode, StoredEvent, digest
 from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.events.message import Message
-from grant_webhook.gate.source import QUEUE, Destination
+from grant_webhook.gate.source import QUEUE, Destination, Source
 from grant_webhook.gate.times import from_iso
 from grant_webhook.importing.signed import matching_row
+from grant_webhook.pipeline.entries import with_entry
 from grant_webhook.sources.catalog import Catalog
 
 _FAR_AHEAD = timedelta(days=1)  # More than any mistake about a time zone.
@@ -38,7 +39,9 @@ def next_state(event: StoredEvent) -> State:
     if is_live and metadata.is_history:
         return State.LOADED
     # An event from before a restart has a high number, which an application could take for news.
-    if is_live and event.late and (metadata.withhold_late or metadata.left_behind):
+    # An event with money is never withheld, since a ledger needs every entry.
+    may_be_withheld = (metadata.withhold_late or metadata.left_behind) and not metadata.reading.has_money
+    if is_live and event.late and may_be_withheld:
         return State.SUPERSEDED
     return State.RETRACTED if metadata.left_behind else State.QUEUED
 
@@ -47,22 +50,25 @@ def is_never_sent(event: StoredEvent) -> bool:
     return next_state(event) in (State.IGNORED, State.HELD)
 
 
-def archived(stack: Stack, match_rules: list[list[str]], events: Sequence[StoredEvent]) -> list[StoredEvent]:
-    """Archive some events of one source, and return them with their content.
+def archived(
+    stack: Stack, source: Source | None, match_rules: list[list[str]], events: Sequence[StoredEvent]
+) -> list[StoredEvent]:
+    """Archive some events of one source, and return them with their content and their entries.
 
     An event that fails, or that matches an imported row, is settled here and is not returned.
     """
-    return list(filter(None, in_parallel(partial(_archived, stack, match_rules), events)))
+    return list(filter(None, in_parallel(partial(_archived, stack, source, match_rules), events)))
 
 
-def _archived(stack: Stack, rules: list[list[str]], event: StoredEvent) -> StoredEvent | None:
+def _archived(stack: Stack, source: Source | None, rules: list[list[str]], event: StoredEvent) -> StoredEvent | None:
     with failing(stack, event):
         row = matching_row(stack, rules, event)
+        whole = with_entry(stack, source, event._replace(content=stack.archive.content(event)))
         if event.content and not (row and row.is_erased):
-            stack.archive.put_record(event.metadata, event.content)
+            stack.archive.put_record(whole.metadata, event.content)
         if row is None:
-            return event._replace(content=stack.archive.content(event))
-        matched = event.metadata._replace(amends=row.event_id, hold=Hold.IMPORTED)
+            return whole
+        matched = whole.metadata._replace(amends=row.event_id, hold=Hold.IMPORTED)
         finish(stack, event._replace(metadata=matched), State.DUPLICATE if row.is_erased else State.HELD)
     return None
 
@@ -71,6 +77,8 @@ def settle(stack: Stack, catalog: Catalog, event: StoredEvent) -> bool:
     """Send, withhold or hold an event that has been archived and flagged. Return False if it has failed."""
     state = next_state(event)
     with failing(stack, event):
+        if (fault := event.metadata.money_fault) and not is_never_sent(event):
+            stack.notices.add(Notice.about(NoticeKind.MONEY, event.metadata, fault))
         if state in (State.QUEUED, State.RETRACTED):
             metadata = event.metadata._replace(sent_to=send(stack, catalog, event))
             finish(stack, event._replace(metadata=metadata), state, late=event.late, replay=event.is_replay)

@@ -30,7 +30,7 @@ CLOCK_SKEW = timedelta(minutes=15)  # S3 refuses a caller whose clock is further
 # These are set when an event arrives, and never change.
 FIXED_FIELDS = (
     *("source", "event_id", "event_type", "resource_id", "sequence", "occurred_at", "received_at"),
-    *("body_sha256", "fingerprint", "checksum", "verified_by", "origin", "payload_key"),
+    *("body_sha256", "fingerprint", "checksum", "verified_by", "origin", "payload_key", "stands_for"),
 )
 _BEFORE_ARCHIVING = (Action.FAILED, Action.RETRY_REQUESTED)
 _REQUESTS_REMEMBERED = 256
@@ -192,6 +192,9 @@ class Checker:
         checked.content, checked.payload, checked.duplicates = None, None, []
         if marked and marked.arrival == metadata.arrival:
             checked.faults += disagreements(metadata, marked)
+            is_finished = event and event.state is State.ERASED and marked.ignored == metadata.ignored
+            if is_finished and metadata.money != marked.money:
+                checked.faults.append("the inbox and the archive disagree on its entry in the ledger")
             if erased.kept and marked.ignored == metadata.ignored:
                 checked.payload = jiter.to_json(erased.kept)
         # An ignored event's own item may have expired, but the erasure has left one under its id.
@@ -231,6 +234,8 @@ class Checker:
 
 def disagreements(in_inbox: EventMetadata, archived: EventMetadata) -> list[str]:
     names = [name for name in FIXED_FIELDS if getattr(in_inbox, name) != getattr(archived, name)]
+    if archived.is_ledger_entry and not archived.stands_for and in_inbox.money != archived.money:
+        names.append("entry in the ledger")
     return [f"the inbox and the archive disagree on its {', '.join(names)}"] if names else []
 
 

@@ -11,11 +11,13 @@ from grant_webhook.aws.stack import Stack
 from grant_webhook.dead_letters.index import letters_claiming
 from grant_webhook.dead_letters.listing import DeadLetterSummary
 from grant_webhook.delivery.status import DeliveryState, delivery_states
+from grant_webhook.events.entry import Reading
 from grant_webhook.events.event import EventMetadata, Origin, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, NotFound
+from grant_webhook.pipeline.entries import entry_of
 from grant_webhook.records.changes import Change, Version, changes_from_row, versions
 from grant_webhook.records.listing import Copy, EventSummary, copies_of, find
 from grant_webhook.records.selection import Selection
@@ -50,6 +52,7 @@ class EventDetail(NamedTuple):
     row_changes: list[Change]  # From the imported row that it matches.
     kept: Mapping[str, Any]
     deliveries: list[DeliveryState]
+    money: Reading
 
 
 def event_detail(deployment: Deployment, event_id: str, source: str | None = None) -> EventDetail:
@@ -69,6 +72,7 @@ def event_detail(deployment: Deployment, event_id: str, source: str | None = Non
 
     wanted = [*(copy for copy in others if not copy.is_duplicate), *repeats[-_REPEATS_OPENED:]]
     arrivals = [first, *in_parallel(compared, wanted)]
+    event = own.event or StoredEvent(own.metadata, State.QUEUED, "")
     overtaker = overtaker_of(stack, own.event) if own.event else None
     return EventDetail(
         own.summary,
@@ -79,7 +83,8 @@ def event_detail(deployment: Deployment, event_id: str, source: str | None = Non
         hold_reason(own.metadata) if own.event and own.event.state is State.HELD else None,
         changes_from_row(deployment, own.event) if own.event else [],
         first.kept,
-        delivery_states(deployment, [own.event or StoredEvent(own.metadata, State.QUEUED, "")])[own.metadata.key],
+        delivery_states(deployment, [event])[own.metadata.key],
+        entry_of(stack, deployment.described.get(own.metadata.source), event),
     )
 
 

@@ -19,8 +19,10 @@ from grant_webhook.delivery.owed import WAS_ERASED, drop
 from grant_webhook.delivery.status import undelivered
 from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
+from grant_webhook.events.entry import Reading
 from grant_webhook.events.event import EventKey, EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import UNFINISHED, Actor, LostRace, State
+from grant_webhook.events.money import may_have_money
 from grant_webhook.gate.formats.json import parse_json, value_at
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.request import Envelope
@@ -30,6 +32,8 @@ from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
 from grant_webhook.pipeline.admit import metadata_of
+from grant_webhook.pipeline.entries import entry_of
+from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.check import Checker
 from grant_webhook.records.copies import Cut, Search, Wanted
 from grant_webhook.records.search import Match
@@ -92,7 +96,10 @@ class _Eraser:
         self.search = search = Search(deployment, wanted)
         if search.mention(reason.encode()):
             raise _refusal("The reason is kept for good, so it cannot hold the text to erase.")
-        self._records = {name: self._own_records(metadata) for name, (metadata, _) in search.events.items()}
+        self._records = {
+            name: {key: self._with_entry(one) for key, one in self._own_records(metadata).items()}
+            for name, (metadata, _) in search.events.items()
+        }
         self._kept = {key: self._to_keep(one) for own in self._records.values() for key, one in own.items()}
         letters = stack.dead_letters.read(stack.dead_letters.listing(source))
         self.batches = list(filter(None, starmap(self._in_batch, staged)))
@@ -158,7 +165,7 @@ class _Eraser:
         """The events lead to their other copies, so they go last: a second run then finds what a first one left."""
         stack = self._stack
         for key, metadata in (record for own in self._records.values() for record in own.items()):
-            if self._kept[key]:  # Store the kept fields first, since only the request may have them.
+            if self._kept[key] or metadata.money:  # Store what stays first, since only the request may have it.
                 stack.archive.erase_record(metadata, self._erasure, self._kept[key])
         yield from _erased(self.batches + self.letters)
         for listed, original in stack.dead_letters.read(stack.dead_letters.originals(self._wanted.source)):
@@ -273,16 +280,22 @@ class _Eraser:
         self._stack.archive.erase_imported_rows(key, kept, self._erasure)
 
     def _in_event(self, metadata: EventMetadata, match: Match | None) -> _Found:
-        is_in_an_id = self.search.mention(f"{metadata.event_id} {metadata.resource_id}".encode())
-        kept = next(filter(None, map(self._kept.get, self._records[metadata.source, metadata.event_id])), None)
-        stays = is_in_an_id and "the text STAYS in its ids", kept and f"KEEPS {jiter.to_json(kept).decode()}"
+        records = self._records[metadata.source, metadata.event_id]
+        entry, fault = next((one.reading for one in records.values() if one.reading.has_money), (None, None))
+        ids = f"{metadata.event_id} {metadata.resource_id} {entry.id if entry else ''}"
+        kept = next(filter(None, map(self._kept.get, records)), None)
+        stays = (
+            self.search.mention(ids.encode()) and "the text STAYS in its ids",
+            kept and f"KEEPS {jiter.to_json(kept).decode()}",
+            f"the ledger KEEPS that {entry}" if entry else fault and f"its money is LOST to the ledger, since {fault}",
+        )
         return _Found(Step.about(metadata, Effect.ERASED, _detail(match, *stays)), partial(self._erase_event, metadata))
 
     def _erase_event(self, metadata: EventMetadata) -> None:
         """The archive goes first, so that no event is marked erased while its content is still there."""
         stack, source = self._stack, metadata.source
         events = stack.inbox.with_id(metadata.event_id, source)
-        own = self._own_records(metadata)
+        own = {key: self._as_erased(one) for key, one in self._own_records(metadata).items()}
         stack.archive.erase_copies(metadata, self._erasure, but=own)
         for key, one in own.items():
             stack.archive.erase_record(one, self._erasure, self._kept.get(key, {}))
@@ -290,7 +303,7 @@ class _Eraser:
             stack.deliveries.erase_refusals(one.key, stack.now())
             drop(stack, one, self._deployment.destinations, WAS_ERASED)
         if all(event.metadata.ignored for event in events):  # Or it could come back as an accepted type.
-            self._reserve(metadata._replace(ignored=False))
+            self._reserve(metadata.with_reading(Reading())._replace(ignored=False, has_no_money=bool(events)))
         self._mark_erased(source, metadata.event_id)
         if any(event.state is State.PENDING for event in events):  # `publish` may have just stored its payload.
             stack.archive.erase_copies(metadata, self._erasure, but=own)
@@ -301,6 +314,24 @@ class _Eraser:
         records = () if in_inbox else self._stack.archive.records(metadata.source, metadata.event_id)
         found = in_inbox or [record.metadata for record in records if not record.is_duplicate] or [metadata]
         return {record_key(one): one for one in found}
+
+    def _with_entry(self, metadata: EventMetadata) -> EventMetadata:
+        """Work out the entry while there is a payload to read. It names nobody, so it stays."""
+        stack, source = self._stack, self._deployment.described.get(metadata.source)
+        if (event := stack.inbox.get(metadata.key)) is None:  # It has expired, so nothing says whether it counted.
+            return metadata.with_reading(Reading())
+        if event.state is State.ERASED:
+            return event.metadata
+        reading = entry_of(stack, source, event)
+        was_read = source is not None and may_have_money(source, metadata.event_type)
+        version = Resource.of(stack, metadata).expected_version(event) if reading.entry else metadata.version
+        return metadata.with_reading(reading)._replace(version=version, has_no_money=was_read and not reading.has_money)
+
+    def _as_erased(self, metadata: EventMetadata) -> EventMetadata:
+        """Add the entry that the plan found to an event's present metadata. It may have been sent since."""
+        planned = self._records.get((metadata.source, metadata.event_id), {}).get(record_key(metadata), metadata)
+        version = metadata.version or planned.version
+        return metadata.with_reading(planned.reading)._replace(version=version, has_no_money=planned.has_no_money)
 
     def _to_keep(self, metadata: EventMetadata) -> dict[str, Any]:
         """The part of an event's payload that --keep names."""
@@ -333,7 +364,8 @@ class _Eraser:
         final = State.ERASED, State.SPLIT
         while live := [one for one in stack.inbox.with_id(event_id, source) if one.state not in final]:
             with suppress(LostRace):  # The loop reads it again.
-                stack.inbox.transition(Actor.OPERATOR, live[0], live[0]._replace(state=State.ERASED), **note)
+                erased = live[0]._replace(state=State.ERASED, metadata=self._as_erased(live[0].metadata))
+                stack.inbox.transition(Actor.OPERATOR, live[0], erased, **note)
 
     def _reserve_ids(self, envelope: Envelope, cut: Cut) -> None:
         """Mark as erased the ids that were never admitted. Not those of a forgery, which could block a real event."""

@@ -17,7 +17,7 @@ from grant_webhook.aws.archive import IMPORT_METHOD, Archive, Erased, Gone, Reco
 from grant_webhook.aws.bucket import ObjectVersion
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.inbox import Inbox
-from grant_webhook.events.audit import Action, trace
+from grant_webhook.events.audit import trace
 from grant_webhook.events.event import Content, EventKey, EventMetadata, StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import content_id, version_id
@@ -26,6 +26,8 @@ from grant_webhook.gate.mapping.claims import claims_in, without_events
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import from_iso
+from grant_webhook.ledger.report import totals_page, write_ledger
+from grant_webhook.ledger.totals import Ledger, Said
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.plan import ShowProgress, no_progress
 from grant_webhook.records.check import (
@@ -36,7 +38,7 @@ from grant_webhook.records.check import (
     disagreements,
     is_state_recorded,
 )
-from grant_webhook.records.export_folder import Discrepancy, ExportFolder, Form, Report, Row, auditors_page
+from grant_webhook.records.export_folder import Discrepancy, ExportFolder, Form, Report, Row, auditors_page, flat
 from grant_webhook.records.listing import EventSummary, find, find_matches
 from grant_webhook.records.search import Match
 from grant_webhook.records.selection import LISTED, Selection
@@ -44,8 +46,8 @@ from grant_webhook.records.selection import LISTED, Selection
 _CUT = "body:events outside the selection"
 _CHUNK_EVENTS = 100
 _DUPLICATE_FIELDS = ("source", "event_id", "received_at", "body_sha256", "verified_by", "origin")
-# The states whose rows are left out of a sum, by the step that leads to each.
-_UNCOUNTED = {Action.MATCHED: State.DUPLICATE, Action.HELD: State.HELD, Action.RETRACTED: State.RETRACTED}
+_UNCOUNTED = (State.DUPLICATE, State.HELD, State.RETRACTED)
+_Exported = tuple[Row, Checked, Said | None]
 _HAS_A_ROW = "has a row"
 # What an export must remember is kept on disk, so that its memory does not grow.
 _SCHEMA = """
@@ -68,10 +70,11 @@ def export_events(
 ) -> Report:
     """`fields` are paths into the payload, and each gets a column. The folder is written whatever is found."""
     folder = ExportFolder(path, form)
-    export = _Export(deployment, selection, folder, fields)
-    with closing(export.notes):
+    export = _Export(deployment, selection, folder, list(dict.fromkeys(filter(None, map(str.strip, fields)))))
+    with closing(export.notes), export.ledger:
         report = export.run(progress)
-    folder.finish(auditors_page(deployment, selection, report, folder.table_name))
+    totals = totals_page(report.ledger, deployment.zone)
+    folder.finish(auditors_page(deployment, selection, report, folder.table_name, totals))
     return report
 
 
@@ -82,19 +85,24 @@ class _Export:
         self._stack.inbox = Inbox(self._stack.inbox.table, self._stack.now, self._unreadable)
         self._stack.archive = Archive(self._stack.archive.bucket, self._stack.inbox)
         self._is_everything = selection._replace(source=None) == Selection()
-        self._selection = selection._replace(more_sources=tuple(self._sources))  # The archive may have lost one.
+        # The archive may have lost a source.
+        self._selection = selection._replace(since=selection.earliest_arrival, more_sources=tuple(self._sources))
+        tolerant = copy(deployment)
+        tolerant.stack = self._stack
+        self.ledger = Ledger(tolerant, selection, fields)
         self._columns = {f"payload.{field}": field for field in fields}
         self._folder, self._checker, self._report = folder, Checker(self._stack), Report()
         self.notes = sqlite3.connect("")  # Only the calling thread may use it.
         self.notes.executescript(_SCHEMA)
 
     def run(self, progress: ShowProgress) -> Report:
-        everything = Selection(source=self._selection.source, states=tuple(State), more_sources=tuple(self._sources))
+        source, since = self._selection.source, self._selection.since
+        everything = Selection(source=source, states=tuple(State), since=since, more_sources=tuple(self._sources))
         for event in progress(find(self._stack, everything), "events listed"):
             self._note_listed(event)
         with self._folder.table(list(self._columns)) as write:
-            for row, checked in progress(in_parallel(lambda one: self._row(*one), self._selected()), "events exported"):
-                write(self._counted(row, checked))
+            for exported in progress(in_parallel(lambda one: self._row(*one), self._selected()), "events exported"):
+                write(self._counted(*exported))
             for other in progress(in_parallel(self._examine, self._other_records()), "other records read"):
                 if isinstance(other, Discrepancy):
                     self._report.discrepancies.append(other)
@@ -105,6 +113,9 @@ class _Export:
             kept = envelope if is_one_event else self._without_others(envelope, self._is_exported)
             self._report.cut_requests += kept is not envelope
             self._folder.write(f"envelopes/{kept.source}/{kept.fingerprint}.json", jiter.to_json(kept.to_json()))
+        self.ledger.read_the_rest(progress)
+        write_ledger(self._folder, self.ledger, list(self._columns), self._zone)
+        self._report.ledger = self.ledger.summary()
         named = {(source, event_id) for source, event_id, _ in self._report.discrepancies}
         for name in sorted({(key.source, key.event_id) for key in self._unreadable} - named):
             self._report.discrepancies.append(Discrepancy(*name, "its item in the inbox cannot be read"))
@@ -114,6 +125,14 @@ class _Export:
         metadata = event.metadata
         facts = _facts(metadata) if event.state in self._selection.states else ""
         self.notes.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", (record_key(metadata), facts))
+        if metadata.amends and self._selection.since:  # An earlier amendment may have been sent again after this one.
+            ids = self._stack.marks.amendments(metadata.source, metadata.amends)
+            for other in self._stack.inbox.get_many(EventKey.of(metadata.source, one) for one in ids).values():
+                self._note_amendment(other)
+        self._note_amendment(event)
+
+    def _note_amendment(self, event: StoredEvent) -> None:
+        metadata = event.metadata
         if metadata.amends and event.state is State.ERASED:  # Only its history says whether it counted.
             event = self._stack.inbox.get(event.key) or event
         if metadata.amends and not _why_uncounted(event):
@@ -131,11 +150,12 @@ class _Export:
         for key, same_key in groupby(self._stack.archive.record_versions(source), lambda one: RecordKey(one.key)):
             versions = list(same_key)
             is_too_old = since and all(one.stored_at < since - CLOCK_SKEW for one in versions)
-            note = self._one("SELECT note FROM records WHERE key = ?", key)
-            if not (key.is_duplicate or is_too_old or note == _HAS_A_ROW):
-                yield versions, note
+            if not (key.is_duplicate or is_too_old):
+                note = self._one("SELECT note FROM records WHERE key = ?", key)
+                if note != _HAS_A_ROW:
+                    yield versions, note
 
-    def _examine(self, listed: tuple[list[ObjectVersion], str | None]) -> tuple[Row, Checked] | Discrepancy | None:
+    def _examine(self, listed: tuple[list[ObjectVersion], str | None]) -> _Exported | Discrepancy | None:
         """None if the inbox was right to leave a record out. Otherwise its row or, failing that, what is wrong."""
         (versions, facts), stack, selection = listed, self._stack, self._selection
         key, faults = RecordKey(versions[0].key), list(self._checker.version_faults(versions))
@@ -164,7 +184,7 @@ class _Export:
             return Discrepancy(key.source, metadata.event_id, "; ".join(faults)) if faults else None
         return self._row(event.metadata if event else metadata, event, match)
 
-    def _row(self, metadata: EventMetadata, event: StoredEvent | None, match: Match | None) -> tuple[Row, Checked]:
+    def _row(self, metadata: EventMetadata, event: StoredEvent | None, match: Match | None) -> _Exported:
         """Check an event, and write those of its files that no other event shares."""
         checked, summary = self._checker.check(metadata, event), EventSummary.of_archived(metadata)
         payload, document = checked.payload and on_one_line(checked.payload), None
@@ -177,7 +197,7 @@ class _Export:
             summary = EventSummary.of(event)
         elif not self._checker.has_expired(metadata):
             summary = summary._replace(state="missing")
-        row = summary._asdict() | {column: _flat(value_at(document, path)) for column, path in self._columns.items()}
+        row = summary._asdict() | {column: flat(value_at(document, path)) for column, path in self._columns.items()}
         row |= {
             "payload": payload,
             "envelope": checked.content and self._envelope(metadata, checked.content),
@@ -186,7 +206,7 @@ class _Export:
             "check": str(checked.result),
             "match": match and str(match),
         }
-        return row, checked
+        return row, checked, self.ledger.read(metadata, event, checked.payload if checked.content else None)
 
     def _envelope(self, metadata: EventMetadata, content: Content) -> str | None:
         """The name of its request's file. One that several events may share is written last, by `run`."""
@@ -208,9 +228,10 @@ class _Export:
         self._folder.write(name, with_payload(fields, on_one_line(self._stack.archive.payload(metadata, content))))
         return name
 
-    def _counted(self, row: Row, checked: Checked) -> Row:
+    def _counted(self, row: Row, checked: Checked, said: Said | None) -> Row:
         """Add an event to the report and the notes, and complete its row."""
         report, metadata, counts = self._report, checked.metadata, self._counts(checked)
+        self.ledger.add(said)
         report.results[checked.result] += 1
         report.counts[counts] += 1
         if counts == "yes":
@@ -228,14 +249,14 @@ class _Export:
         return {**row, "counts": counts}
 
     def _counts(self, checked: Checked) -> str:
-        """Whether its row belongs in a sum. Of an event and its amendments, only the newest does."""
+        """Whether the event stands. Of an event and its amendments, only the newest does."""
         metadata, event = checked.metadata, checked.event
         if event is None:
             return "no: ignored" if metadata.ignored else "unknown: the inbox no longer has its state"
         newest = self._one(
             "SELECT event_id FROM amendments WHERE source = ? AND first_id = ? ORDER BY version DESC, received_at DESC",
             metadata.source,
-            metadata.amends or metadata.event_id,
+            metadata.first_id,
         )
         if reason := _why_uncounted(event):
             return f"no: {reason}"
@@ -269,18 +290,14 @@ class _Export:
 
 
 def _why_uncounted(event: StoredEvent) -> str | None:
-    metadata, state = event.metadata, event.state
-    if state is State.ERASED and len(event.history) > 1:
-        state = _UNCOUNTED.get(event.history[-2]["outcome"], state)
+    metadata, state = event.metadata, event.state_before_erasure
+    if metadata.is_ledger_entry:
+        return "only an entry of the ledger"
     if metadata.ignored or metadata.batch_size:
         return "ignored" if metadata.ignored else "a batch"
     is_genuine = state is State.RETRACTED and metadata.left_behind
-    return str(state) if state in _UNCOUNTED.values() and not is_genuine else None
+    return str(state) if state in _UNCOUNTED and not is_genuine else None
 
 
 def _facts(metadata: EventMetadata) -> str:
     return digest(*(str(getattr(metadata, name)) for name in FIXED_FIELDS))
-
-
-def _flat(value: Any) -> Any:
-    return jiter.to_json(value).decode() if isinstance(value, dict | list) else value

@@ -12,9 +12,12 @@ from hashlib import file_digest
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import jiter
+
 from grant_webhook.build import VERSION
 from grant_webhook.dead_letters.listing import letters_of
 from grant_webhook.gate.formats.json import with_payload
+from grant_webhook.ledger.totals import Summary
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.records.check import Result
@@ -54,17 +57,16 @@ From       {deployment.place}, with grant-webhook {version}
 
 {verdict}
 {discrepancies}
+{totals}
 WHAT IS HERE
 
-{table} has {events}, one to a row. An event is one notice from a funder or a payment service.
-Only the rows whose column "counts" says yes belong in a sum:
+{table} has {events}, one to a row. An event is one notice from a funder or a payment service. One gift can have
+several events, such as a charge and its refund, so do not add up their amounts. The column "counts" says no for an
+event that was ignored, was put on hold, was a mistake, or has been replaced by a correction:
 {counts}{blanks}
-A row is not a gift. One payment or award has a row for each thing that happened to it, such as a charge and its refund,
-and each may repeat its amount. Those rows have the same "source" and "resource_id": take the amount from only one.
-Senders also differ in their units, such as dollars or cents.
-
 The column "occurred_local" is in {zone}. Other times are in UTC. Where "origin" is import, the row came
-from a file and the funder did not sign it. envelopes/ has the requests as they arrived, less any password.
+from a file and the funder did not sign it. Where it is ledger, the row is a message of ours that repeats or cancels an
+entry. envelopes/ has the requests as they arrived, less any password.
 duplicates/ has each repeat of an event that came in a different request, whether or not the event itself had changed.
 
 WHAT WAS CHECKED
@@ -78,7 +80,7 @@ removed from both places. Compare the totals with the funder's own statement for
 
 WHAT IS LEFT OUT
 
-The content of {erased}, other than any fields that were kept. They still have their rows.
+{unread}The content of {erased}, other than any fields that were kept. They still have their rows.
 Events outside the selection were cut from {cut} in envelopes/, with the whole body where need be.
 {unverified} whose signature was not right, and which anyone could have sent.
 {genuine} with a right signature, whose events may belong here{colon}
@@ -111,11 +113,12 @@ class Report:
     blanks: Counter[str] = field(default_factory=Counter)  # For each chosen field, the counted rows that lack it.
     cut_requests: int = 0
     genuine_letters: int = 0
+    ledger: Summary = field(default_factory=lambda: Summary([], {}, Counter()))
 
     @property
     def blank_fields(self) -> list[str]:
-        counted = plural(self.counts["yes"], "row")
-        return [f"{name} is empty in {count:,} of the {counted} to add up." for name, count in self.blanks.items()]
+        counted = plural(self.counts["yes"], "counted row")
+        return [f"{name} is empty in {count:,} of the {counted}." for name, count in self.blanks.items()]
 
     @property
     def verdict(self) -> str:
@@ -146,11 +149,17 @@ class ExportFolder:
                 names = [name for name in (*COLUMNS, *chosen) if name != "payload"]
                 yield lambda row: lines.write(with_payload({name: row[name] for name in names}, row["payload"]) + b"\n")
             return
+        with self.sheet(self._unfinished.name, [*COLUMNS, *chosen]) as write:
+            yield lambda row: write(_cells(row, chosen))
+
+    @contextmanager
+    def sheet(self, name: str, columns: Sequence[str]) -> Iterator[Callable[[Iterable[str]], object]]:
+        """Gives the function that adds a row of cells to a CSV file."""
         # Without the byte order mark, Excel takes UTF-8 for the local code page.
-        with self._unfinished.open("w", encoding="utf-8-sig", newline="") as out:
+        with (self._path / name).open("w", encoding="utf-8-sig", newline="") as out:
             writer = csv.writer(out, quoting=csv.QUOTE_ALL)  # Or a semicolon starts a new cell in some locales.
-            writer.writerow([*COLUMNS, *chosen])
-            yield lambda row: writer.writerow(_cells(row, chosen))
+            writer.writerow(columns)
+            yield writer.writerow
 
     def write(self, name: str, body: bytes) -> None:
         (self._path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -167,20 +176,21 @@ class ExportFolder:
         manifest.rename(self._path / MANIFEST)
 
     def _files(self) -> Iterator[str]:
-        yield PAGE
+        unfinished = self._path.glob("*unfinished")
+        yield from sorted(path.name for path in {*filter(Path.is_file, self._path.iterdir())} - {*unfinished})
         for folder in (folder for name in _SUBFOLDERS for folder in sorted(self._path.glob(f"{name}/*"))):
             with os.scandir(folder) as entries:  # Unlike `glob`, it does not first make a list of them all.
                 yield from (f"{folder.parent.name}/{folder.name}/{entry.name}" for entry in entries)
 
 
-def auditors_page(deployment: Deployment, selection: Selection, report: Report, table: str) -> str:
+def auditors_page(deployment: Deployment, selection: Selection, report: Report, table: str, totals: str) -> str:
     zone, genuine, unverified = deployment.zone, [], 0
     for letter, _ in letters_of(deployment, selection):
         if letter.authentic:
             genuine.append(f"{letter.id} from {letter.source}, at {letter.received_at}: {letter.reason}")
         else:
             unverified += 1
-    report.genuine_letters = len(genuine)
+    report.genuine_letters, is_a_period = len(genuine), bool(selection.occurred_since)
     return _PAGE_TEXT.format(
         asked=harmless(selection.in_words(zone)),
         deployment=deployment,
@@ -189,6 +199,8 @@ def auditors_page(deployment: Deployment, selection: Selection, report: Report, 
         version=VERSION,
         verdict=report.verdict,
         discrepancies=_lines(report.discrepancies),
+        totals=totals,
+        unread="Any event that arrived more than a day before the period, even if it is dated in it.\n" * is_a_period,
         table=table,
         events=plural(report.results.total(), "event"),
         counts=_tally(report.counts),
@@ -225,8 +237,16 @@ def spreadsheet_cell(value: object) -> str:
 def _cells(row: Row, chosen: Sequence[str]) -> Iterator[str]:
     texts = {"duplicates": " ".join(row["duplicates"]), "payload": row["payload"] and row["payload"].decode()}
     yield from (spreadsheet_cell(texts.get(name, row[name])) for name in COLUMNS)
-    for value in map(row.get, chosen):  # An amount stays a number, so that its column can be added up.
-        yield str(value) if _AMOUNT.fullmatch(str(value)) else spreadsheet_cell(value)
+    yield from map(field_cell, map(row.get, chosen))
+
+
+def field_cell(value: object) -> str:
+    """For a field of a payload. A number stays a number."""
+    return str(value) if _AMOUNT.fullmatch(str(value)) else spreadsheet_cell(flat(value))
+
+
+def flat(value: Any) -> Any:
+    return jiter.to_json(value).decode() if isinstance(value, dict | list) else value
 
 
 def _sha256(path: Path) -> str:

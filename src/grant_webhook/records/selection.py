@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from grant_webhook.aws.dead_letters import REASONS, ListedLetter
 from grant_webhook.events.event import EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import State
+from grant_webhook.events.money import LONGEST_LEAD
 from grant_webhook.gate.times import duration_seconds, from_iso, now
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.records.search import Sought
@@ -46,6 +47,11 @@ class Selection(NamedTuple):
     def is_filtered(self) -> bool:
         """Whether it asks for something that no index has, so that a listing reads more than it returns."""
         return any((self.event_type, self.sought, self.occurred_since, self.occurred_until))
+
+    @property
+    def earliest_arrival(self) -> datetime | None:
+        """From when events must be read. No index has their own times, but those are seldom after their arrivals."""
+        return max(filter(None, (self.since, self.occurred_since and self.occurred_since - LONGEST_LEAD)), default=None)
 
     def admits(self, event: StoredEvent) -> bool:
         return event.state in self.states and self.describes(event.metadata)

@@ -49,7 +49,7 @@ class Timeline(NamedTuple):
 
 
 def timeline(deployment: Deployment, source: str, resource_id: str) -> Timeline:
-    events = list(find(deployment.stack, Selection(source=source, resource=resource_id)))
+    events = _senders_events(deployment.stack, source, resource_id)
     before = defaultdict[int, list[TimelineEntry]](list)  # What stands before the event at each index.
 
     # A rejected delivery's sequence may be forged, so it is placed by its time, as a dismissal is.
@@ -81,8 +81,13 @@ def overtaker_of(stack: Stack, event: StoredEvent) -> StoredEvent | None:
     """The event that went ahead of one that was withheld or flagged late."""
     if not event.was_late or event.metadata.resource_id is None:
         return None
-    resource = Selection(source=event.metadata.source, resource=event.metadata.resource_id)
-    return _overtakers(list(find(stack, resource))).get(event.key)
+    return _overtakers(_senders_events(stack, event.metadata.source, event.metadata.resource_id)).get(event.key)
+
+
+def _senders_events(stack: Stack, source: str, resource_id: str) -> list[StoredEvent]:
+    return [
+        one for one in find(stack, Selection(source=source, resource=resource_id)) if not one.metadata.is_ledger_entry
+    ]
 
 
 def _overtakers(by_version: list[StoredEvent]) -> dict[EventKey, StoredEvent]:

@@ -15,6 +15,7 @@ from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step
 from grant_webhook.pipeline.admit import Admission
+from grant_webhook.pipeline.entries import is_amended
 from grant_webhook.records.changes import Version, versions
 from grant_webhook.replay.events import requeue
 from grant_webhook.replay.readmit import source_for_replay
@@ -53,8 +54,7 @@ def _plan_sending_again(deployment: Deployment, key: EventKey, chosen: Version, 
     """A version that has been sent goes again only if another has taken its place since."""
     stack = deployment.stack
     sent = stack.inbox.get(key)
-    others = stack.marks.amendments(key.source, sent.metadata.amends or "") if sent and sent.state in SENT else {}
-    if sent is None or max(others, key=others.__getitem__, default=key.event_id) == key.event_id:
+    if sent is None or sent.state not in SENT or not is_amended(stack, sent.metadata):
         return Plan("events amend", f"Version {chosen.id} has been sent as {key.event_id}.")
     step = Step.about(sent.metadata, Effect.SENT, "flagged as a replay")
     return Plan("events amend", summary, [step], lambda: requeue(deployment, [(sent, Mode.CORRECTION)]))

@@ -22,6 +22,7 @@ from grant_webhook.gate.verdict import Passed
 from grant_webhook.importing.signed import matching_row
 from grant_webhook.operations.plan import Effect, Step
 from grant_webhook.pipeline.admit import Admission
+from grant_webhook.pipeline.entries import with_entry
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.pipeline.settle import is_never_sent, next_state
 
@@ -55,7 +56,8 @@ class Rehearsal:
         stored = self.admit(source, passed, origin)
         in_order = sorted(filter(None, stored), key=lambda one: one.metadata.rank)
         payloads = ((one, passed.events[one.metadata.batch_index].payload.decode()) for one in in_order)
-        steps = {one.key: self.publish(one._replace(content=Content(None, payload))) for one, payload in payloads}
+        whole = (with_entry(self._stack, source, one._replace(content=Content(None, text))) for one, text in payloads)
+        steps = {one.key: self.publish(one) for one in whole}
         return [
             steps[one.key] if one else unsent_step(source.name, event)
             for event, one in zip(passed.events, stored, strict=True)
@@ -112,7 +114,9 @@ class _Inbox(Inbox):
         self._stored, self.just_added = dict.fromkeys(keys), {}
         self._stored |= self.get_many(self._stored)
 
-    def add(self, metadata: EventMetadata, envelope: bytes, payload: bytes | None) -> StoredEvent | None:
+    def add(
+        self, metadata: EventMetadata, envelope: bytes, payload: bytes | None, only_to: str | None = None
+    ) -> StoredEvent | None:
         key = metadata.key
         if holder := self._stored[key] if key in self._stored else self.get_many([key]).get(key):
             return holder

@@ -15,6 +15,8 @@ from grant_webhook.events.event import EventMetadata, Mode, StoredEvent
 from grant_webhook.events.lifecycle import SENT, LostRace, State
 from grant_webhook.events.order import Restart, Turn, Watermark, position_of
 from grant_webhook.gate.times import END_OF_TIME, from_iso, sortable
+from grant_webhook.ledger.mistakes import Entries
+from grant_webhook.ledger.stand_ins import send_stand_in, sending
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
@@ -53,7 +55,8 @@ class _Release:
         self._deployment = deployment
         self._stack = stack = deployment.stack
         listed = [event.key for event in find(stack, Selection(source=source, resource=resource_id))]
-        self._events = [event for event in stack.inbox.get_many(listed).values() if not event.metadata.ignored]
+        self._all = [event for event in stack.inbox.get_many(listed).values() if not event.metadata.ignored]
+        self._events = [event for event in self._all if not event.metadata.is_ledger_entry]
         described = deployment.described.get(source)
         self._resource = Resource(stack, source, resource_id, described.order.by if described else "sequence")
         self._watermark = self._resource.watermark
@@ -74,7 +77,7 @@ class _Release:
         mistaken = [event for event in self._events if event.metadata in named]
         sound = [event for event in self._events if event not in mistaken and event.state is not State.RETRACTED]
         after = self._lowered(name, sound)
-        began = max(era.number for era in after.eras if era.mistake and self._is_same(era.mistake, name))
+        *_, era = (era for era in after.eras if era.mistake and self._is_same(era.mistake, name))
         sound = self._without_amended(sound)
         freed = [one for one in sound if one.was_late and order.turn_of(one.metadata, after) is not Turn.LATE]
         candidates = (one for one in sound if (one.was_sent and not one.metadata.left_behind) or one in freed)
@@ -82,11 +85,16 @@ class _Release:
         # An erased event cannot be sent again, but the older ones of its type must still count as overtaken.
         for metadata in (one.metadata for one in newest.values() if one.state is State.ERASED):
             after = order.with_newest(after, metadata._replace(version=order.version_now(metadata, after)))
-        outranked = (one for one in newest.values() if order.era_number(one.metadata.version) < began)
+        outranked = (one for one in newest.values() if order.era_number(one.metadata.version) < era.number)
         again = [one for one in outranked if one.state in SENT and one not in freed]
         sendings = [(one, Mode.CORRECTION) for one in sorted(again, key=self._version)] + self._sendings(freed)
+        source = self._deployment.described.get(self._resource.source)
+        entries = Entries(self._stack, source, self._resource, self._all, {one.key for one in mistaken})
+        stand_ins = entries.stand_ins(era, {one.key for one, _ in sendings})
 
         def by_hand(metadata: EventMetadata) -> str:
+            if change_in_total := entries.change_in_words():
+                return change_in_total
             replacement = newest.get(metadata.event_type)
             if replacement and replacement.state is not State.ERASED:
                 return "remove it from a ledger by hand"
@@ -94,10 +102,9 @@ class _Release:
 
         retractions = [(one, by_hand(one.metadata)) for one in mistaken if one.state in SENT]
         summary = "Retract the mistake, and send what it made late and the newest sound event of each type"
-        plan = self._plan(summary, after, retractions, sendings)
+        plan = self._plan(summary, after, retractions, sendings, stand_ins)
 
         def run() -> Iterator[Step]:
-            source = self._deployment.described.get(self._resource.source)
             for metadata in named:
                 drop(self._stack, metadata, source.to if source else (), "the event was retracted")
             yield from plan.run()
@@ -176,7 +183,14 @@ class _Release:
             first_above = min(first_above, first_sent)
         return sendings[::-1]
 
-    def _plan(self, what: str, after: Watermark, retractions: _Retractions, sendings: _Sendings) -> Plan:
+    def _plan(
+        self,
+        what: str,
+        after: Watermark,
+        retractions: _Retractions,
+        sendings: _Sendings,
+        stand_ins: Sequence[StoredEvent] = (),
+    ) -> Plan:
         resource, is_restart = self._resource, after.era.mistake is None
         resetting = Step(Effect.RESET, resource.source, resource_id=resource.id, detail="its watermark")
         reset = [] if after == self._watermark else [resetting]
@@ -192,14 +206,17 @@ class _Release:
                 yield step
                 if step.is_unfinished:  # The rest of the plan counted on it.
                     return
+            # The entries go first: until the late events have gone, a problem says that the release is unfinished.
+            yield from (send_stand_in(self._stack, one) for one in stand_ins)
             yield from requeue(self._deployment, sendings)
 
         steps = [Step.about(event.metadata, Effect.RETRACTED, detail) for event, detail in retractions] + reset
+        steps += map(sending, stand_ins)
         steps += (
             Step.about(one.metadata, Effect.SENT, "flagged as a replay" if mode is Mode.CORRECTION else None)
             for one, mode in sendings
         )
-        return Plan("events release", f"{what}: {plural(len(sendings), 'event')}.", steps, run)
+        return Plan("events release", f"{what}: {plural(len(sendings) + len(stand_ins), 'event')}.", steps, run)
 
     def _reset(self, watermark: Watermark, step: Step) -> Step:
         try:

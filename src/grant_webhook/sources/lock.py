@@ -1,4 +1,4 @@
-"""`sources.lock` records how each source names and orders its events, and refuses an edit that would break either."""
+"""`sources.lock` records how each source names, orders and counts its events, and refuses an edit that breaks that."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,16 @@ from grant_webhook.sources.reader import SourcesError, read_configuration
 
 Rules = dict[str, Any]  # By key, as sources.toml writes it.
 
-_ABOUT = "Written by grant-webhook, to catch edits of sources.toml that would break dedupe or order. Commit it."
+_ABOUT = "Written by grant-webhook, to catch edits of sources.toml that would break dedupe, order or totals. Commit it."
 _LISTS_OF_ALTERNATIVES = ("event.id", "event.sequence", "event.resource_id")
 _ORDER_KEYS = ("order.by", "event.sequence", "event.resource_id")
 _ACCEPT = (
     "If nothing has been delivered yet, or once the sender has nothing left to retry and nothing is pending, "
     "run `grant-webhook check --accept-changes`."
+)
+_OLD_ROWS = (
+    "your application may keep rows that no message will change again. "
+    "Once this is deployed, delete the source's rows from its ledger, and replay the source"
 )
 
 
@@ -78,16 +82,24 @@ def _rules(source: Source) -> Rules:
         rules |= {"event.varies": sorted(event.varies), "redact.fields": sorted(source.redact.fields)}
         rules |= {"body.brackets": source.body.brackets, "body.lists": sorted(source.body.lists)}
         rules |= {"body.json_field": source.body.json_field, "body.base64_field": source.body.base64_field}
+    money = source.money
+    rules["money.types"] = sorted(money.types)
+    if money.types:
+        rules |= {"money.id": list(money.id), "money.when": money.when, "money.unless": money.unless}
     return rules
 
 
 def _changed_rules(recorded: Rules, present: Rules) -> Iterator[str]:
     for key, was in recorded.items():
         now: Any = present.get(key, was)
-        if key in _LISTS_OF_ALTERNATIVES:  # One added at the end is tried only for events that the others cannot read.
+        if key == "money.types":  # A new type only adds rows.
+            is_safe = set(was) <= set(now)
+        elif key in _LISTS_OF_ALTERNATIVES or (key == "money.id" and was):
+            # One added at the end is tried only for events that the others cannot read.
             is_safe = list(map(syntax_tree, now[: len(was)])) == list(map(syntax_tree, was))
         else:
             is_safe = now == was or (key == "order.by" and was == "none")
         if not is_safe:
             harm = "an old event could go out unflagged" if key in _ORDER_KEYS else "a retry would pass as a new event"
+            harm = _OLD_ROWS if key.startswith("money.") else harm
             yield f"{key}: was {json.dumps(was)}, and is now {json.dumps(now)}, so {harm}."

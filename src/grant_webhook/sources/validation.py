@@ -82,7 +82,7 @@ def expression_mistakes(text: str, source: Source | None = None) -> Iterator[str
 
 
 def source_mistakes(source: Source) -> Iterator[str]:
-    for mistakes in (_in_headers, _in_auth, _in_body, _in_event, _in_expressions, _in_delivery, _in_reply):
+    for mistakes in (_in_headers, _in_auth, _in_body, _in_event, _in_expressions, _in_money, _in_delivery, _in_reply):
         yield from mistakes(source)
 
 
@@ -221,6 +221,29 @@ def _in_expressions(source: Source) -> Iterator[str]:
         is_by_clock = "arrival_time" in called and "hash" not in called
         if key == "event.id" and (is_by_clock or syntax_tree(text)["type"] == "literal"):
             yield f'{key}: must differ between events and survive a retry. If nothing does, use "hash(@)".'
+
+
+def _in_money(source: Source) -> Iterator[str]:
+    money = source.money
+    expressions = {key: rule for key, rule in money._asdict().items() if rule and key != "types"}
+    for key, rule in expressions.items():
+        for text in [rule] if isinstance(rule, str) else rule:
+            if mistakes := list(expression_mistakes(text, source)):
+                yield from (f"money.{key}: {mistake}" for mistake in mistakes)
+            elif called := functions_called(text).intersection(REQUEST_FUNCTIONS) - {"arrival_time"}:
+                yield f"money.{key}: cannot call {min(called)}(), since an entry is worked out from the payload alone."
+    if not money.types:
+        if expressions and not (source.preset and money.amount and money.currency):
+            yield 'money.types: is needed, to say which events record money. "*" takes every type.'
+        return
+    if not money.amount:
+        yield "money.amount: is needed."
+    if not money.currency:
+        yield "money.currency: is needed. If the sender has none, use a constant: \"'USD'\"."
+    if any(re.fullmatch(r"[A-Z]{3}", text) for text in money.currency):
+        yield "money.currency: names a field. For a constant, add single quotes: \"'USD'\"."
+    if money.id and not (source.event.resource_id or source.preset):
+        yield "money.id: needs event.resource_id, since only the events of one resource are put in order."
 
 
 def _in_call(source: Source | None, call: Any) -> Iterator[str]:

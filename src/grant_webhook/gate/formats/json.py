@@ -103,9 +103,14 @@ def on_one_line(payload: bytes) -> bytes:
 
 def value_at(node: Any, path: str) -> Any:
     """Follow a path such as `donor.email` or `items.0.amount`. None if nothing is there."""
-    for name in path.split("."):
-        node = members_of(node).get(name)
-    return node
+    members, steps = members_of(node), path.split(".")
+    if path in members:
+        return members[path]
+    for count in range(1, len(steps)):  # A name may itself have dots.
+        name, rest = ".".join(steps[:count]), ".".join(steps[count:])
+        if name in members and (value := value_at(members[name], rest)) is not None:
+            return value
+    return None
 
 
 def leaves(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

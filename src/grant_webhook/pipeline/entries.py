@@ -1,0 +1,70 @@
+"""Finds the entry of a stored event. `publish`, the export and erasure all ask here, so that they agree."""
+
+from contextlib import suppress
+from datetime import UTC
+
+from grant_webhook.aws.archive import Erased, Gone
+from grant_webhook.aws.stack import Stack
+from grant_webhook.events.entry import Reading
+from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin, StoredEvent
+from grant_webhook.events.lifecycle import State
+from grant_webhook.events.money import may_have_money, read_money
+from grant_webhook.gate.source import Source
+from grant_webhook.gate.times import from_iso, time_zone
+
+
+def with_entry(stack: Stack, source: Source | None, event: StoredEvent) -> StoredEvent:
+    """The event as it is to be sent, with its entry by today's rules."""
+    if source and event.content and not event.content.payload and may_have_money(source, event.metadata.event_type):
+        with suppress(Gone):  # The payload stays with the event, so that sending it needs no second read.
+            event = event._replace(content=Content(event.content.envelope, stack.archive.payload_of(event).decode()))
+    return event._replace(metadata=event.metadata.with_reading(entry_of(stack, source, event)))
+
+
+def entry_of(stack: Stack, source: Source | None, event: StoredEvent) -> Reading:
+    """With no source to give rules, or no content left to read, it is the entry that is stored."""
+    metadata = event.metadata
+    if metadata.stands_for and (behind := stack.inbox.get(EventKey.of(metadata.source, metadata.stands_for))):
+        return Reading(entry_of(stack, source, behind).entry or metadata.money)
+    if source is None or event.state is State.ERASED or metadata.is_ledger_entry:
+        return metadata.reading
+    own = _from_payload(stack, source, event)
+    return _as_amendment(stack, source, metadata, own) if metadata.amends and source.money.types else own
+
+
+def _from_payload(stack: Stack, source: Source, event: StoredEvent) -> Reading:
+    metadata = event.metadata
+    if metadata.batch_size or not may_have_money(source, metadata.event_type):
+        return Reading()
+    try:
+        zone = time_zone(stack.settings.time_zone)
+        payload = stack.archive.payload_of(event)
+    except ValueError:
+        return Reading(fault="the stack's TimeZone is not a name such as America/New_York")
+    except Gone as error:
+        # An erasure stores the entry in the archive first, and may have broken off after that.
+        erased = error.event if isinstance(error, Erased) else None
+        return erased.reading if erased else Reading(fault="its content is not in the archive")
+    occurred_at = from_iso(metadata.claimed_at or metadata.occurred_at)
+    return read_money(source, payload, metadata.first_id, occurred_at, metadata.arrived_at, zone or UTC)
+
+
+def _as_amendment(stack: Stack, source: Source, metadata: EventMetadata, own: Reading) -> Reading:
+    """An amendment takes over its original's entry, whatever it changes. Otherwise both would count."""
+    key = EventKey.of(metadata.source, metadata.first_id)
+    original = stack.inbox.get_many([key]).get(key)
+    # An imported row may have been matched by its resource alone, and so may be another entry.
+    if original is None or original.metadata.origin == Origin.IMPORT:
+        return own
+    if not (first := entry_of(stack, source, original).entry):
+        return own
+    if not own.entry:
+        return own if own.fault else Reading(first.at_zero())
+    has_own_date = source.money.date or metadata.is_dated
+    return own._replace(entry=own.entry._replace(id=first.id, date=own.entry.date if has_own_date else first.date))
+
+
+def is_amended(stack: Stack, metadata: EventMetadata) -> bool:
+    """Whether a later version of an event has been sent in its place."""
+    versions = stack.marks.amendments(metadata.source, metadata.first_id)
+    return max(versions, key=versions.__getitem__, default=metadata.event_id) != metadata.event_id
