@@ -21,6 +21,7 @@ from bench import (
     inputs,
     library,
     monitor,
+    month,
     outage,
     reply,
     start_up,
@@ -43,6 +44,7 @@ class Part(StrEnum):
     HISTORY = "history"
     IMPORT = "import"
     EXPORT = "export"
+    MONTH = "month"
     MONITOR = "monitor"
     BILL = "bill"
 
@@ -75,6 +77,7 @@ def main(
         Part.HISTORY: lambda: history.measure(usual_events),
         Part.IMPORT: importing.measure,
         Part.EXPORT: export.measure,
+        Part.MONTH: month.measure,
         Part.MONITOR: monitor.measure,
         Part.BILL: bill.compute,
     }

@@ -40,7 +40,13 @@ def allows(people, service, operation, request):
 
 @pytest.mark.parametrize("rank", range(len(JOBS)), ids=JOBS)
 def test_each_person_can_do_their_jobs_and_not_the_next_ones(app, run, monkeypatch, tmp_path, rank):
-    for body in (award(1, id="one", note="private"), award(99), award(2)):
+    paid = {"type": "payment_made", "amount": 5, "currency": "USD"}
+    for body in (
+        award(1, id="one", note="private", **paid),
+        award(99, **paid),
+        award(2),
+        award(3, type="payment_made"),
+    ):
         app.send(body)
         app.events()
     app.send(award(None), secret="wrong")

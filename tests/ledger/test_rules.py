@@ -118,6 +118,7 @@ def test_a_presets_types_hold_after_a_rename():
         ({"types": "paid", "amount": "total"}, "money.currency: is needed"),
         ({"types": "paid", "amount": "total", "currency": "USD"}, "add single quotes"),
         ({"types": "paid", "amount": "header('x')", "currency": "code"}, "cannot call header"),
+        ({"types": "paid", "amount": "total", "currency": "code", "unit": "0.01"}, "needs single quotes too"),
         ({"types": "paid", "amount": "a b", "currency": "code"}, "money.amount: 'a b' is not JMESPath"),
         ({"types": "paid", "amount": "total", "currency": "code", "id": "gift"}, "needs event.resource_id"),
     ],

@@ -143,3 +143,21 @@ def test_a_changed_entry_of_an_erased_event_fails_the_check(office, books, app):
     facts = app.stack.inbox.table.get(key)["facts"].replace("500.00", "900.00")
     app.stack.inbox.table.update(key, "SET facts = :facts", {":facts": facts})
     assert "disagree on its entry in the ledger" in books(code=1).page
+
+
+def test_a_source_whose_rules_fit_none_of_its_events_is_named(office, books):
+    office.describe("grant", 'money.types = "paymnet_made"')
+    office.receive(payment(1, 5))
+    assert books(*JUNE).named("fit none") == ["grant"]
+
+
+@pytest.mark.parametrize(
+    ("typo", "why"), [("money.unit = \"'100'\"", "not today's"), ("money.types = 'x'", "not kept")]
+)
+def test_what_was_erased_under_a_rule_that_has_since_been_mended_is_named(office, books, sources_file, typo, why):
+    office.describe("grant", typo)
+    office.receive(payment(1, 5))
+    office.do("events", "erase", "p1")
+    assert books().named("erased") == []
+    sources_file.write_text(sources_file.read_text().replace(typo, ""))
+    assert books().named(why) == ["p1"]

@@ -4,7 +4,19 @@ from grant_webhook.aws.connection import AwsError
 from grant_webhook.events.lifecycle import State
 from tests.model.clock import DAY, MINUTE
 from tests.model.weather import Outage
-from tests.promises.deliveries import BANK_EPOCH, MISTAKE, batch, forgery, grant, malformed, payment, plan, plans
+from tests.promises.consumer import store
+from tests.promises.deliveries import (
+    BANK_EPOCH,
+    MISTAKE,
+    batch,
+    forgery,
+    grant,
+    malformed,
+    paying,
+    payment,
+    plan,
+    plans,
+)
 from tests.promises.runbook import erase, learn_the_new_secrets, open_findings, release, replay_events, replay_letters
 from tests.promises.traffic import send_until_answered
 
@@ -146,6 +158,15 @@ def a_mistaken_sequence_that_is_taken_back(world):
 
 
 @story
+def a_mistaken_payment_and_an_erased_one_in_a_ledger(world):
+    erased, mistaken = (grant(number, **paying(number, "AWD-1")) for number in (1, MISTAKE))
+    deliver(world, erased, mistaken)
+    erase_fully(world, erased.events[0])
+    operate(world, release("grant", "AWD-1"))
+    assert sum(store(world.messages()).entries.values()) == 100
+
+
+@story
 def an_event_that_fails_twice_and_is_then_cured(world):
     cure = poison(world, "evt_AWD-1_1")
     deliver(world, grant(1))
@@ -266,7 +287,7 @@ def problems_that_the_monitor_mails_and_later_clears(world):
         assert world.monitor().has_ended_well or world.monitor().has_ended_well
 
     deliver(world, grant(1), grant(1, amount=2), plan("paused", 0), plan("active", 1))
-    deliver(world, grant(5))
+    deliver(world, grant(5), grant(6, type="payment_made"))
     deliver(world, grant(4))
     world.rotated["plans"] = "rotated early"
     assert send_until_answered(world, plan("paused", 2)) == 401

@@ -26,8 +26,8 @@ def test_kept_fields_stay_in_the_record_and_in_exports_until_they_are_erased_too
     stored = app.everything_stored()
     assert [text for text in ("Lee", "lee@", '"private"') if text in stored] == []
     exported = export("--field", "amount", "--field", "gift.currency")
-    assert exported.column("payload.amount") == ["2.50", "7", "1"]
-    assert exported.column("payload.gift.currency") == ["usd", "", ""]
+    kept = {row["payload.amount"]: row["payload.gift.currency"] for row in exported.rows}
+    assert kept == {"2.50": "usd", "7": "", "1": ""}
     assert exported.column("counts") == ["yes"] * 3
     assert run("events", "show", "evt_AWD-7781_1", "--json").json["kept"]["amount"] == Decimal("2.50")
 

@@ -175,7 +175,7 @@ def test_erasure_removes_every_copy_and_leaves_the_id_the_hash_and_a_record(app,
 
 def test_the_manuals_commands_run(app, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    app.send(award(1, id="evt_001", created="2026-06-01T10:00:00Z", amount=5, donor="Ann Lee <donor@example.org>"))
+    app.send(award(1, id="evt_001", created="2026-06-01T10:00:00Z", fund="A", donor="Ann Lee <donor@example.org>"))
     app.events()
     results = follow(section("docs/records.md"), run, app)
     assert {command: ran.err for command, ran in results.items() if ran.code} == {}

@@ -185,7 +185,10 @@ class Archive:
         return self.payload(event.metadata, self.content(event))
 
     def envelope(self, metadata: EventMetadata, content: Content) -> Envelope:
-        return Envelope.from_json(content.envelope) if content.envelope else self.request(request_key(metadata))
+        if not content.envelope:
+            return self.request(request_key(metadata))
+        with _reading(record_key(metadata)):
+            return Envelope.from_json(content.envelope)
 
     def request(self, key: str) -> Envelope:
         with self._parsed(key) as stored:
@@ -219,10 +222,8 @@ class Archive:
 
     @contextmanager
     def _parsed(self, key: str) -> Iterator[Any]:
-        try:
+        with _reading(key):
             yield jiter.from_json(self.read(key))
-        except (ValueError, KeyError, TypeError):
-            raise Gone(f"{key} cannot be read") from None
 
     # Listings.
 
@@ -300,6 +301,14 @@ class Archive:
         if body and key.startswith("requests/"):
             return ERASED_EVENTS in jiter.from_json(body)["removed"]
         return bool(body) and key.startswith("imports/")
+
+
+@contextmanager
+def _reading(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Gone(f"{key} cannot be read") from None
 
 
 def _folder(kind: str, source: str | None, event_id: str | None = None) -> str:

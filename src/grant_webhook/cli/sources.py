@@ -21,6 +21,7 @@ from grant_webhook.connecting.diagnosis import diagnose
 from grant_webhook.connecting.samples import SampleRow, sample_request, try_sample
 from grant_webhook.events import audit
 from grant_webhook.events.entry import Entry
+from grant_webhook.events.money import may_have_money
 from grant_webhook.gate.auth.keys import Key, live, local_secret, tidy
 from grant_webhook.gate.auth.verification import sign
 from grant_webhook.gate.mapping.claims import claimed_ids
@@ -85,6 +86,10 @@ def _show_money_and_posts(sources: list[Source], rows: list[SampleRow], *, is_ow
     for row in rows:
         if row.money:
             say(f"{row.event_id} in the ledger of {row.source}: {Entry.from_json(row.money)}.")
+            if not Entry.from_json(row.money).net and is_own_sample and sources[0].money.paid:
+                say("An entry stands at 0 wherever money.paid gives false.", aside=True)
+        elif is_own_sample and row.outcome == Outcome.IGNORED and may_have_money(sources[0], row.event_type or ""):
+            say(f"{row.event_id} would reach no ledger, since event.accept or event.when leaves it out.")
         elif row.money_fault:
             say(f"{row.event_id} of {row.source} would go out with no entry, since {row.money_fault}.")
         elif is_own_sample and row.outcome == Outcome.ACCEPTED and not without:

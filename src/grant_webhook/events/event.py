@@ -101,7 +101,7 @@ class EventMetadata(NamedTuple):
     # Its entry in the ledger as it was last sent, or as an erasure found it, and what was wrong with that.
     money: Entry | None = None
     money_fault: str | None = None
-    has_no_money: bool = False  # An erasure looked for an entry, and there was none. 0.3.0 and earlier did not look.
+    erased_under: str | None = None  # A digest of the rules by which an erasure looked for its entry.
     stands_for: str | None = None  # On a `ledger_entry`: the id of the event whose entry it carries.
 
     @property

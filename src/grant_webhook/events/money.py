@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from jiter import LosslessFloat
 
 from grant_webhook.events.entry import ZERO, Entry, Reading, local_time
+from grant_webhook.events.event import digest
 from grant_webhook.gate.formats.json import parse_json
 from grant_webhook.gate.mapping import fields
 from grant_webhook.gate.mapping.expressions import Evaluator, matches
@@ -39,6 +40,11 @@ def may_have_money(source: Source, event_type: str) -> bool:
     """Whether an event's payload is worth reading. A preset's types still apply once a user has renamed them."""
     theirs = (name for name, ours in source.event.rename.items() if ours == event_type)
     return any(matches(source.money.types, name) for name in (event_type, *theirs))
+
+
+def rules_digest(source: Source) -> str:
+    """It changes with any rule, and not with a key that a later release adds."""
+    return digest(*(f"{key}={rule}" for key, rule in source.money._asdict().items() if rule))[:12]
 
 
 def read_money(

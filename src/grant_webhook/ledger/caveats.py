@@ -6,6 +6,8 @@ from typing import NamedTuple
 from grant_webhook.events.entry import Reading
 from grant_webhook.events.event import Origin, StoredEvent
 from grant_webhook.events.lifecycle import State
+from grant_webhook.events.money import rules_digest
+from grant_webhook.gate.source import Source
 
 
 class Why(StrEnum):
@@ -24,6 +26,8 @@ class Why(StrEnum):
     TIE = "Counted, but two events of the same moment disagree, so the later to arrive was taken"
     SCATTERED = "Counted, but the entry's events are about different resources, so their order is not known"
     AHEAD = "Counted, but dated more than a day after it arrived, so an export of that date can miss it"
+    OLD_RULES = "Counted, but the event was erased when the rules for reading its amount were not today's"
+    NO_MONEY = "Sources whose rules for money fit none of their events in this selection"
     NO_RULES = "Sources that have no rules for money, so that nothing of theirs is counted"
 
 
@@ -41,7 +45,7 @@ class Caveat(NamedTuple):
 _NOT_SENT = {State.IGNORED: Why.IGNORED, State.HELD: Why.HELD, State.FAILED: Why.FAILED, State.PENDING: Why.PENDING}
 
 
-def why_uncounted(event: StoredEvent, reading: Reading) -> Why | None:
+def why_uncounted(source: Source, event: StoredEvent, reading: Reading) -> Why | None:
     """None if its entry counts, or if it is sure to have no place in a total. Its type must be one with money."""
     metadata, state = event.metadata, event.state_before_erasure
     if state is State.READMITTED:  # It lives on as another event.
@@ -51,5 +55,12 @@ def why_uncounted(event: StoredEvent, reading: Reading) -> Why | None:
     if reading.has_money:
         return None if event.counts and reading.entry else _NOT_SENT.get(state, Why.UNREADABLE)
     if event.state in (State.ERASED, State.DUPLICATE):
-        return None if metadata.has_no_money else Why.ERASED
+        return None if metadata.erased_under == rules_digest(source) else Why.ERASED
     return Why.IMPORTED if metadata.origin == Origin.IMPORT and not metadata.ignored else None
+
+
+def why_doubtful(source: Source, event: StoredEvent, reading: Reading) -> Why | None:
+    """For an event whose entry counts."""
+    if event.state is State.ERASED and event.metadata.erased_under != rules_digest(source):
+        return Why.OLD_RULES
+    return Why.AHEAD if reading.fault else None

@@ -27,7 +27,7 @@ from grant_webhook.events.money import may_have_money
 from grant_webhook.gate.formats.json import parse_json, value_at
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.times import EPOCH, from_iso
-from grant_webhook.ledger.caveats import Caveat, Why, why_uncounted
+from grant_webhook.ledger.caveats import Caveat, Why, why_doubtful, why_uncounted
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.plan import ShowProgress, no_progress
 from grant_webhook.pipeline.entries import entry_of, is_amended
@@ -133,6 +133,7 @@ class Ledger(AbstractContextManager["Ledger"]):
         described = deployment.described.items()
         self.sources = {name: one for name, one in described if one.money.types and selection.source in (None, name)}
         self._resource = lru_cache(_RESOURCES_REMEMBERED)(lambda *names: Resource(self._stack, *names))
+        self._heard_from: set[str] = set()  # The sources that have any event in the period.
         self._notes = sqlite3.connect("")  # Only the calling thread may use it.
         self._notes.executescript(_SCHEMA)
 
@@ -143,19 +144,19 @@ class Ledger(AbstractContextManager["Ledger"]):
         """Any thread may call this. `event` must come from the table, and is None if the table no longer has it."""
         if not self._may_have_money(metadata):
             return None
-        stack, is_expired = self._stack, event is None
+        stack, source, is_expired = self._stack, self.sources[metadata.source], event is None
         event = event or StoredEvent(metadata, State.QUEUED, "")
         if event.state is not State.ERASED and not metadata.is_ledger_entry:
             with suppress(Gone, UnicodeError):
                 event = event._replace(content=Content(None, (payload or stack.archive.payload_of(event)).decode()))
         reading = Reading()
         if event.state is not State.DUPLICATE:
-            reading = entry_of(stack, self.sources[metadata.source], event)
+            reading = entry_of(stack, source, event)
         entry = reading.entry and reading.entry.in_zone(self._zone)
-        why = (Why.EXPIRED if reading.has_money else None) if is_expired else why_uncounted(event, reading)
+        why = (Why.EXPIRED if reading.has_money else None) if is_expired else why_uncounted(source, event, reading)
         if why is None and entry and event.counts:
-            ahead = Caveat(Why.AHEAD, metadata.source, metadata.event_id, str(entry)) if reading.fault else None
-            caveat = ahead if self._is_in_period(entry) else None
+            doubt = why_doubtful(source, event, reading) if self._is_in_period(entry) else None
+            caveat = Caveat(doubt, metadata.source, metadata.event_id, str(entry)) if doubt else None
             return Said(event, entry, self._version(metadata), self._values(event), caveat)
         if why is None or not self._may_matter(why, metadata, entry):
             return Said(event)
@@ -191,7 +192,12 @@ class Ledger(AbstractContextManager["Ledger"]):
             if doubt:
                 self._add_caveat(doubt)
         self._add_problems()
+        with_money = {
+            name for (name,) in self._notes.execute("SELECT source FROM said UNION SELECT source FROM caveats")
+        }
         for name in sources_meant(self._stack, self._selection.source):
+            if name in self._heard_from - with_money:  # A typo in its rules would look just so.
+                self._add_caveat(Caveat(Why.NO_MONEY, name))
             if name not in self.sources:
                 detail = "" if name in self._deployment.described else "no sources.toml at hand describes it"
                 self._add_caveat(Caveat(Why.NO_RULES, name, detail=detail))
@@ -232,7 +238,10 @@ class Ledger(AbstractContextManager["Ledger"]):
     def _of_the_period(self) -> Iterator[EventMetadata]:
         for name in self.sources:
             arrived = Selection(source=name, since=self._period.earliest_arrival)
-            yield from chain((event.metadata for event in find(self._stack, arrived)), expired(self._stack, arrived))
+            for metadata in chain((one.metadata for one in find(self._stack, arrived)), expired(self._stack, arrived)):
+                if self._period.describes(metadata):
+                    self._heard_from.add(name)
+                yield metadata
 
     def _relatives(self) -> Iterator[EventMetadata]:
         """The events that can share an entry with a chosen one: those of its resource, and its amendments."""

@@ -24,7 +24,7 @@ def with_entry(stack: Stack, source: Source | None, event: StoredEvent) -> Store
 def entry_of(stack: Stack, source: Source | None, event: StoredEvent) -> Reading:
     """With no source to give rules, or no content left to read, it is the entry that is stored."""
     metadata = event.metadata
-    if metadata.stands_for and (behind := stack.inbox.get(EventKey.of(metadata.source, metadata.stands_for))):
+    if metadata.stands_for and (behind := _stored(stack, metadata.source, metadata.stands_for)):
         return Reading(entry_of(stack, source, behind).entry or metadata.money)
     if source is None or event.state is State.ERASED or metadata.is_ledger_entry:
         return metadata.reading
@@ -38,9 +38,10 @@ def _from_payload(stack: Stack, source: Source, event: StoredEvent) -> Reading:
         return Reading()
     try:
         zone = time_zone(stack.settings.time_zone)
-        payload = stack.archive.payload_of(event)
     except ValueError:
         return Reading(fault="the stack's TimeZone is not a name such as America/New_York")
+    try:
+        payload = stack.archive.payload_of(event)
     except Gone as error:
         # An erasure stores the entry in the archive first, and may have broken off after that.
         erased = error.event if isinstance(error, Erased) else None
@@ -51,8 +52,7 @@ def _from_payload(stack: Stack, source: Source, event: StoredEvent) -> Reading:
 
 def _as_amendment(stack: Stack, source: Source, metadata: EventMetadata, own: Reading) -> Reading:
     """An amendment takes over its original's entry, whatever it changes. Otherwise both would count."""
-    key = EventKey.of(metadata.source, metadata.first_id)
-    original = stack.inbox.get_many([key]).get(key)
+    original = _stored(stack, metadata.source, metadata.first_id)
     # An imported row may have been matched by its resource alone, and so may be another entry.
     if original is None or original.metadata.origin == Origin.IMPORT:
         return own
@@ -62,6 +62,12 @@ def _as_amendment(stack: Stack, source: Source, metadata: EventMetadata, own: Re
         return own if own.fault else Reading(first.at_zero())
     has_own_date = source.money.date or metadata.is_dated
     return own._replace(entry=own.entry._replace(id=first.id, date=own.entry.date if has_own_date else first.date))
+
+
+def _stored(stack: Stack, source: str, event_id: str) -> StoredEvent | None:
+    """In a batch of one, since that is the only read of an item that `publish` may make."""
+    key = EventKey.of(source, event_id)
+    return stack.inbox.get_many([key]).get(key)
 
 
 def is_amended(stack: Stack, metadata: EventMetadata) -> bool:

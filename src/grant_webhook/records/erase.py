@@ -22,7 +22,7 @@ from grant_webhook.events.audit import Action
 from grant_webhook.events.entry import Reading
 from grant_webhook.events.event import EventKey, EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import UNFINISHED, Actor, LostRace, State
-from grant_webhook.events.money import may_have_money
+from grant_webhook.events.money import rules_digest
 from grant_webhook.gate.formats.json import parse_json, value_at
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.request import Envelope
@@ -303,7 +303,7 @@ class _Eraser:
             stack.deliveries.erase_refusals(one.key, stack.now())
             drop(stack, one, self._deployment.destinations, WAS_ERASED)
         if all(event.metadata.ignored for event in events):  # Or it could come back as an accepted type.
-            self._reserve(metadata.with_reading(Reading())._replace(ignored=False, has_no_money=bool(events)))
+            self._reserve(self._as_erased(metadata).with_reading(Reading())._replace(ignored=False))
         self._mark_erased(source, metadata.event_id)
         if any(event.state is State.PENDING for event in events):  # `publish` may have just stored its payload.
             stack.archive.erase_copies(metadata, self._erasure, but=own)
@@ -323,15 +323,14 @@ class _Eraser:
         if event.state is State.ERASED:
             return event.metadata
         reading = entry_of(stack, source, event)
-        was_read = source is not None and may_have_money(source, metadata.event_type)
         version = Resource.of(stack, metadata).expected_version(event) if reading.entry else metadata.version
-        return metadata.with_reading(reading)._replace(version=version, has_no_money=was_read and not reading.has_money)
+        return metadata.with_reading(reading)._replace(version=version, erased_under=source and rules_digest(source))
 
     def _as_erased(self, metadata: EventMetadata) -> EventMetadata:
         """Add the entry that the plan found to an event's present metadata. It may have been sent since."""
         planned = self._records.get((metadata.source, metadata.event_id), {}).get(record_key(metadata), metadata)
         version = metadata.version or planned.version
-        return metadata.with_reading(planned.reading)._replace(version=version, has_no_money=planned.has_no_money)
+        return metadata.with_reading(planned.reading)._replace(version=version, erased_under=planned.erased_under)
 
     def _to_keep(self, metadata: EventMetadata) -> dict[str, Any]:
         """The part of an event's payload that --keep names."""

@@ -62,7 +62,8 @@ WHAT IS HERE
 
 {table} has {events}, one to a row. An event is one notice from a funder or a payment service. One gift can have
 several events, such as a charge and its refund, so do not add up their amounts. The column "counts" says no for an
-event that was ignored, was put on hold, was a mistake, or has been replaced by a correction:
+event that was ignored, was put on hold, was a mistake, or has been replaced by a correction. It says "no: erased" where
+nothing of the event is left to show, though its amount is still in the ledger:
 {counts}{blanks}
 The column "occurred_local" is in {zone}. Other times are in UTC. Where "origin" is import, the row came
 from a file and the funder did not sign it. Where it is ledger, the row is a message of ours that repeats or cancels an

@@ -91,18 +91,19 @@ class _Release:
         source = self._deployment.described.get(self._resource.source)
         entries = Entries(self._stack, source, self._resource, self._all, {one.key for one in mistaken})
         stand_ins = entries.stand_ins(era, {one.key for one, _ in sendings})
+        change_in_total = entries.change_in_words()
 
-        def by_hand(metadata: EventMetadata) -> str:
-            if change_in_total := entries.change_in_words():
-                return change_in_total
+        def by_hand(metadata: EventMetadata) -> str | None:
             replacement = newest.get(metadata.event_type)
+            if change_in_total:
+                return None
             if replacement and replacement.state is not State.ERASED:
                 return "remove it from a ledger by hand"
             return "no other event of its type can take its place: remove it from the application by hand"
 
         retractions = [(one, by_hand(one.metadata)) for one in mistaken if one.state in SENT]
         summary = "Retract the mistake, and send what it made late and the newest sound event of each type"
-        plan = self._plan(summary, after, retractions, sendings, stand_ins)
+        plan = self._plan(summary, after, retractions, sendings, stand_ins, change_in_total)
 
         def run() -> Iterator[Step]:
             for metadata in named:
@@ -190,9 +191,11 @@ class _Release:
         retractions: _Retractions,
         sendings: _Sendings,
         stand_ins: Sequence[StoredEvent] = (),
+        change_in_total: str | None = None,
     ) -> Plan:
         resource, is_restart = self._resource, after.era.mistake is None
-        resetting = Step(Effect.RESET, resource.source, resource_id=resource.id, detail="its watermark")
+        detail = f"its watermark; {change_in_total}" if change_in_total else "its watermark"
+        resetting = Step(Effect.RESET, resource.source, resource_id=resource.id, detail=detail)
         reset = [] if after == self._watermark else [resetting]
 
         def retract() -> Iterator[Step]:

@@ -20,7 +20,7 @@ _ACCEPT = (
 )
 _OLD_ROWS = (
     "your application may keep rows that no message will change again. "
-    "Once this is deployed, delete the source's rows from its ledger, and replay the source"
+    "Accept this and deploy it. Then delete the source's rows from that ledger, and replay the source"
 )
 
 
@@ -38,7 +38,10 @@ def check_lock(path: Path, sources: Mapping[str, Source]) -> None:
                 f'To change only the URL, keep [sources.{old}] and add aliases = ["{name}"].'
             )
     if mistakes:
-        raise SourcesError([*mistakes, _ACCEPT])
+        is_only_money = all(_OLD_ROWS in mistake for mistake in mistakes)
+        raise SourcesError(
+            [*mistakes, "To accept it, run `grant-webhook check --accept-changes`." if is_only_money else _ACCEPT]
+        )
 
 
 def update_lock(path: Path, *, accept_changes: bool = False) -> bool:

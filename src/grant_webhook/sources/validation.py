@@ -228,7 +228,9 @@ def _in_money(source: Source) -> Iterator[str]:
     expressions = {key: rule for key, rule in money._asdict().items() if rule and key != "types"}
     for key, rule in expressions.items():
         for text in [rule] if isinstance(rule, str) else rule:
-            if mistakes := list(expression_mistakes(text, source)):
+            if re.fullmatch(r"[0-9.]+", text):
+                yield f"money.{key}: a constant needs single quotes too: \"'{text}'\"."
+            elif mistakes := list(expression_mistakes(text, source)):
                 yield from (f"money.{key}: {mistake}" for mistake in mistakes)
             elif called := functions_called(text).intersection(REQUEST_FUNCTIONS) - {"arrival_time"}:
                 yield f"money.{key}: cannot call {min(called)}(), since an entry is worked out from the payload alone."
