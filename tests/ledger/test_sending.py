@@ -200,3 +200,12 @@ def test_the_manuals_filter_compares_paypals_text_as_an_amount(run, sources_file
     sources_file.write_text(recipe.replace("stripe", "paypal"))
     (tmp_path / "gift.json").write_text(json.dumps(paypal("PAYMENT.CAPTURE.COMPLETED", 1, "C1", amount)))
     assert (f"A large gift: {amount} USD" in run("check", "--sample", "gift.json").out) == is_posted
+
+
+def test_a_mistake_that_was_erased_first_leaves_the_ledger_for_good(office, books):
+    office.receive(payment(1, 30), payment(MISTAKE, 77777))
+    office.do("events", "erase", f"p{MISTAKE}")
+    assert "changes by -77,777.00 USD" in office.do("events", "release", "AWD-1", "--mistake", MISTAKE).out
+    office.receive(payment(MISTAKE - 1, 5))
+    office.do("events", "release", "AWD-1", "--mistake", MISTAKE - 1)
+    assert sum(nets(office.queued).values()) == sum(books().nets.values()) == 30

@@ -79,7 +79,7 @@ def payment(event_id, second, resource="PM-1", ignored=False, **fields):
         "donor": _donor(event_id),
         "currency": "USD",
         "amount": 100,
-        "refunded": second % 50,
+        "refunded": min(second, 10**7) % 50,  # Dates in the future rank alike, so they say the same.
         **fields,
     }
     return Event("bank", event_id, resource, second, ignored, payload)

@@ -18,6 +18,7 @@ from grant_webhook.events.message import Message
 from grant_webhook.gate import verdict
 from grant_webhook.gate.auth.keys import Key
 from grant_webhook.lambdas import dispatch
+from grant_webhook.ledger import mistakes
 from grant_webhook.pipeline import admit, publish, resource, settle
 from grant_webhook.replay import release, restart
 from tests.promises.simulation import simulate
@@ -53,11 +54,20 @@ def test_a_release_after_two_restarts_takes_the_later_though_only_the_first_show
     assert simulate(2783).breaches == []
 
 
+def test_a_release_that_is_run_again_mends_an_entry_that_its_first_run_could_not_see():
+    assert simulate(514).breaches == []
+
+
 def test_a_seed_gives_the_same_run_in_another_process():
     code = "from tests.promises.simulation import simulate; print(*(simulate(seed).history for seed in range(5)))"
     elsewhere = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert elsewhere == [simulate(seed).history for seed in range(5)]
     assert len(set(elsewhere)) == 5
+
+
+@caught_as("wrong total")
+def a_mistake_keeps_its_entry(plant):
+    plant(mistakes.Entries, "stand_ins", lambda *_: [])
 
 
 @caught_as("lost", try_first=11)

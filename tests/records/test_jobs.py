@@ -181,7 +181,7 @@ def test_the_manuals_commands_run(app, run, tmp_path, monkeypatch):
     assert {command: ran.err for command, ran in results.items() if ran.code} == {}
     assert "evt_001" in results['events list --person "Ann Lee"'].out
     assert "evt_001" in (tmp_path / "fy2026/events.csv").read_text()
-    assert run("events", "show", "evt_001", "--json").json["kept"] == {"amount": 5}
+    assert run("events", "show", "evt_001", "--json").json["kept"] == {"fund": "A"}
     assert {state for state in State if f"| `{state}` |" not in section("docs/records.md")} == {State.SPLIT}
 
 

@@ -5,7 +5,7 @@ version too, so each entry of the resource is sent again in the new era, or that
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -21,69 +21,66 @@ from grant_webhook.pipeline.resource import Resource
 
 
 class _Said(NamedTuple):
-    """What one message has said of an entry."""
+    """What one event has said of an entry."""
 
-    version: str
-    event: StoredEvent  # For a stand-in, the event that it stands for.
+    event: StoredEvent
     entry: Entry
+    version: str
 
 
 class Entries:
     """The entries of one resource, before and after some of its events are retracted."""
 
     def __init__(
-        self,
-        stack: Stack,
-        source: Source | None,
-        resource: Resource,
-        events: list[StoredEvent],
-        mistakes: set[EventKey],
+        self, stack: Stack, source: Source | None, resource: Resource, events: list[StoredEvent], era: order.Era
     ) -> None:
-        self._stack, self._mistakes = stack, mistakes
-        by_id = {event.key.event_id: event for event in events}
-        told = [event for event in events if event.counts or event.key in mistakes or event.metadata.is_ledger_entry]
-        readings = in_parallel(lambda event: entry_of(stack, source, event), told)
+        """`events` are the mistakes and the sound ones. `era` is the one that the release begins."""
+        self._stack, self._era = stack, era
         self._said = defaultdict[str, list[_Said]](list)  # By the entry's id.
-        for event, (entry, _) in zip(told, readings, strict=True):
-            behind = by_id.get(event.metadata.stands_for or "", event)
-            if entry and (behind.key in mistakes or not behind.is_a_mistake):
-                self._said[entry.id].append(_Said(resource.version_of(event.metadata), behind, entry))
+        readings = in_parallel(lambda event: entry_of(stack, source, event), events)
+        for event, (entry, _) in zip(events, readings, strict=True):
+            if entry:
+                self._said[entry.id].append(_Said(event, entry, resource.version_of(event.metadata)))
 
-    def stand_ins(self, era: order.Era, sent_anyway: Collection[EventKey]) -> list[StoredEvent]:
+    def stand_ins(self, mistakes: Collection[EventKey], sent_anyway: Collection[EventKey]) -> list[StoredEvent]:
         """One for each entry that no message of this era has, or is about to have."""
-        wanted = list(self._stand_ins(era, sent_anyway))
+        wanted = list(self._stand_ins(mistakes, sent_anyway))
         stored = self._stack.inbox.get_many(one.key for one in wanted)
         return [one for one in wanted if one.key not in stored]
 
-    def change_in_words(self) -> str | None:
+    def change_in_words(self, mistakes: Collection[EventKey]) -> str | None:
         """None if no mistake has an entry."""
         changes = defaultdict[str, Decimal](Decimal)
         for said in self._said.values():
-            if any(one.event.key in self._mistakes for one in said):
-                before, after = _last(said), _last(self._sound(said))
-                for sign, one in ((-1, before), (1, after)):
+            if any(one.event.key in mistakes for one in said):
+                for sign, one in ((-1, self._last(said)), (1, self._last(said, but=mistakes))):
                     if one:
                         changes[one.entry.currency] += sign * one.entry.net
         amounts = " and ".join(f"{change:+,f} {currency}" for currency, change in sorted(changes.items()))
         return f"the ledger's total changes by {amounts}" if amounts else None
 
-    def _stand_ins(self, era: order.Era, sent_anyway: Collection[EventKey]) -> Iterator[StoredEvent]:
+    def _stand_ins(self, mistakes: Collection[EventKey], sent_anyway: Collection[EventKey]) -> Iterator[StoredEvent]:
+        stack, era = self._stack, self._era
         for said in self._said.values():
-            sound = self._sound(said)
-            version, event, entry = _last(sound) or said[0]
-            metadata = event.metadata
-            if not sound or (metadata.is_ledger_entry and order.era_number(version) < era.number):
-                yield stand_in(self._stack, metadata, entry, order.lowest_version(era, metadata), is_void=True)
+            last = self._last(said, but=mistakes)
+            event, entry, version = last or said[0]
+            metadata, lowest = event.metadata, order.lowest_version(era, event.metadata)
+            if last is None:
+                yield stand_in(stack, metadata, entry, lowest, is_void=True)
             elif order.era_number(version) >= era.number or event.key in sent_anyway:
                 continue
             elif not metadata.left_behind:
-                yield stand_in(self._stack, metadata, entry, order.version_in(era, metadata))
-            elif len(sound) < len(said):  # Its number is of an earlier sequence, and must not outrank today's.
-                yield stand_in(self._stack, metadata, entry, order.lowest_version(era, metadata))
+                yield stand_in(stack, metadata, entry, order.version_in(era, metadata))
+            elif any(one.event.key in mistakes for one in said):  # Its old number must not outrank today's.
+                yield stand_in(stack, metadata, entry, lowest)
 
-    def _sound(self, said: list[_Said]) -> list[_Said]:
-        return [one for one in said if one.event.key not in self._mistakes]
+    def _last(self, said: list[_Said], but: Collection[EventKey] = ()) -> _Said | None:
+        """The last in the sender's order. Versions alone cannot tell, if a run of the release missed an event."""
 
+        def place(one: _Said) -> tuple[bool, str]:
+            metadata = one.event.metadata
+            return (False, one.version) if metadata.left_behind else (True, order.version_in(self._era, metadata))
 
-def _last(said: Iterable[_Said]) -> _Said | None:
-    return max(said, key=lambda one: one.version, default=None)
+        by_version = sorted((one for one in said if one.event.key not in but), key=lambda one: one.version)
+        unamended = {one.event.metadata.first_id: one for one in by_version}
+        return max(unamended.values(), key=place, default=None)

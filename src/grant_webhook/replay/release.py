@@ -11,7 +11,7 @@ from itertools import chain
 
 from grant_webhook.delivery.owed import drop
 from grant_webhook.events import audit, order
-from grant_webhook.events.event import EventMetadata, Mode, StoredEvent
+from grant_webhook.events.event import EventKey, EventMetadata, Mode, StoredEvent
 from grant_webhook.events.lifecycle import SENT, LostRace, State
 from grant_webhook.events.order import Restart, Turn, Watermark, position_of
 from grant_webhook.gate.times import END_OF_TIME, from_iso, sortable
@@ -55,8 +55,8 @@ class _Release:
         self._deployment = deployment
         self._stack = stack = deployment.stack
         listed = [event.key for event in find(stack, Selection(source=source, resource=resource_id))]
-        self._all = [event for event in stack.inbox.get_many(listed).values() if not event.metadata.ignored]
-        self._events = [event for event in self._all if not event.metadata.is_ledger_entry]
+        stored = stack.inbox.get_many(listed).values()
+        self._events = [event for event in stored if not (event.metadata.ignored or event.metadata.is_ledger_entry)]
         described = deployment.described.get(source)
         self._resource = Resource(stack, source, resource_id, described.order.by if described else "sequence")
         self._watermark = self._resource.watermark
@@ -89,9 +89,10 @@ class _Release:
         again = [one for one in outranked if one.state in SENT and one not in freed]
         sendings = [(one, Mode.CORRECTION) for one in sorted(again, key=self._version)] + self._sendings(freed)
         source = self._deployment.described.get(self._resource.source)
-        entries = Entries(self._stack, source, self._resource, self._all, {one.key for one in mistaken})
-        stand_ins = entries.stand_ins(era, {one.key for one, _ in sendings})
-        change_in_total = entries.change_in_words()
+        mistakes = {one.key for one in mistaken}
+        entries = Entries(self._stack, source, self._resource, [*mistaken, *self._counted_but(mistakes)], era)
+        stand_ins = entries.stand_ins(mistakes, {one.key for one, _ in sendings})
+        change_in_total = entries.change_in_words(mistakes)
 
         def by_hand(metadata: EventMetadata) -> str | None:
             replacement = newest.get(metadata.event_type)
@@ -111,6 +112,16 @@ class _Release:
             yield from plan.run()
 
         return plan._replace(run=run)
+
+    def _counted_but(self, mistakes: set[EventKey]) -> list[StoredEvent]:
+        """An event that was erased first cannot be marked as retracted. Only the era that it began tells of that."""
+        earlier = (named for era in self._watermark.eras if era.mistake for named in self._named(era.mistake))
+        wrong = mistakes | {metadata.key for metadata in earlier}
+        return [
+            one
+            for one in self._events
+            if one.counts and one.key not in (wrong if one.state is State.ERASED else mistakes)
+        ]
 
     def _lowered(self, name: str, sound: list[StoredEvent]) -> Watermark:
         """The watermark without the mistake. A run that broke off may have stored it already."""
