@@ -1,8 +1,10 @@
 """What one month's books cost, on an empty stack and after years of gifts, on the tests' model of AWS."""
 
+import io
 import json
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +16,7 @@ import time_machine
 from bench.deliveries import signed
 from bench.meter import metered
 from bench.report import figure, table
+from grant_webhook.cli.main import main
 from grant_webhook.gate.times import now
 from grant_webhook.ledger.totals import read_totals
 from grant_webhook.operations.deployment import DeploymentOptions
@@ -47,7 +50,9 @@ def _after(earlier: int) -> Iterator[tuple[str, int, float]]:
             jobs: dict[str, Callable[[], int]] = {
                 "Totals": lambda: read_totals(deployment, month).totals[-1].entries,
                 "Export": lambda: export_events(deployment, month, folder / "export").ledger.totals[-1].entries,
+                "Statement": lambda: _count_agreeing(folder / "payments.csv"),
             }
+            _write_statement(folder / "payments.csv", range(earlier, earlier + GIFTS))
             for job, count_entries in jobs.items():
                 with metered() as reading:
                     assert count_entries() == GIFTS
@@ -63,3 +68,14 @@ def _give(local: Any, numbers: range) -> None:
         if number % 50 == 0 or number == numbers[-1]:
             local.pump.settle()
             local.take(local.stack.settings.events_queue_url)
+
+
+def _write_statement(path: Path, numbers: range) -> None:
+    rows = (f"ch_{number},{now():%Y-%m-%d %H:%M},25.00,0.00,usd,Paid" for number in numbers)
+    path.write_text("\n".join(["id,Created date (UTC),Amount,Amount Refunded,Currency,Status", *rows]))
+
+
+def _count_agreeing(path: Path) -> int:
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()), suppress(SystemExit):
+        main(["events", "import", "stripe", str(path), "--dry-run", "--json", "--local"])
+    return sum(row["finding"] == "agrees" for row in json.loads(out.getvalue()))

@@ -9,10 +9,12 @@ import pytest
 
 from grant_webhook.attention.causes import Cause
 from grant_webhook.aws.notices import Notice, NoticeKind
+from grant_webhook.events.returning import Run
 from grant_webhook.gate.limits import MAX_BODY_BYTES
 from grant_webhook.gate.times import iso, now
 from grant_webhook.lambdas import wiring
 from grant_webhook.operations.deployment import Deployment
+from grant_webhook.pipeline import admit
 from tests.cli.manual import SECRET, follow, section
 from tests.delivery.application import Application, running
 from tests.promises.consumer import store
@@ -140,9 +142,12 @@ def money(scene):
 
 
 def held(scene):
-    Path("rows.json").write_bytes(b"[%b]" % award(id="row", amount=100, gift="G1"))
-    assert scene.run("events", "import", "grant", "rows.json", "--match", "gift", "--yes").code == 0
-    scene.deliver(award(id=ID, amount=100, gift="G1"))
+    """A real hold needs ids that are hashes, which would not suit the checks that every cause shares."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            admit.Admission, "_number_runs", lambda self, _: self._runs.update({0: Run(None, is_undone=True)})
+        )
+        scene.deliver(EVENT)
 
 
 def gap(scene):
@@ -268,7 +273,7 @@ def test_a_problems_commands_close_it_and_leave_the_application_right(scene, cau
         (Cause.DIFFERS, "If not", ID),
         (Cause.RESTARTED, "If it sent sequence 7 by mistake", ID),
         (Cause.RESTARTED, "If the event was only late", "evt_AWD-7781_7"),
-        (Cause.HELD, "If the application has them", "import-"),
+        (Cause.HELD, "If the application has them", None),
         (Cause.GAP, "If the sender skipped", "evt_AWD-7781_4"),
         (Cause.SILENCE, "If it has had nothing to send", "evt_AWD-7781_1"),
     ],

@@ -1,13 +1,5 @@
 import pytest
 
-from grant_webhook.importing import admit
-
-
-@pytest.fixture(autouse=True)
-def _no_wait_for_the_index(monkeypatch):
-    """moto's indexes never lag."""
-    monkeypatch.setattr(admit, "INDEX_LAG_SECONDS", 0)
-
 
 @pytest.fixture
 def bring(run, tmp_path):

@@ -48,10 +48,10 @@ def test_a_retry_of_history_is_no_amendment_even_where_changes_are_sent_unasked(
     assert app.problems()["counted/differs"].event_ids == ("evt_AWD-7781_2",)
 
 
-def test_a_retry_of_a_matched_row_is_held(app, bring, run):
+def test_a_retry_of_a_matched_row_goes_out_and_the_row_does_not(app, bring, run):
     bring("donorbox", GIFTS[:2], *BY_ID, "--no-send", "--yes")
-    assert app.events() + deliver(app, GIFT) == []
-    assert states(run) == ["loaded", "held"]
+    assert [one["payload"] for one in app.events() + deliver(app, GIFT)] == [GIFT]
+    assert states(run) == ["loaded", "queued"]
 
 
 def test_a_replay_counts_history_and_sends_it_only_by_name(app, bring, run):

@@ -164,3 +164,23 @@ def test_the_result_counts_what_came_while_the_operator_read_the_preview(app, br
     ran = bring("grant", [award(1), award(2), award(3)], "--yes")
     assert "Done: 1 withheld, 1 sent.\nLeft out 1 row" in ran.out
     assert flags(app.events()) == [(3, "")]
+
+
+def test_a_longer_copy_of_a_file_does_not_bring_back_an_ignored_row_that_was_erased(app, bring, run):
+    rows = [award(1, type="newsletter", donor="ann@example.org"), award(2)]
+    bring("grant", rows, "--yes")
+    app.events()
+    run("events", "erase", "--person", "ann@example.org", "--yes")
+    assert "1 new, 1 already held, 1 ignored." in bring("grant", [*rows, award(3)], "--yes").out
+    assert "ann@example.org" not in app.everything_stored()
+
+
+def test_a_restart_frees_the_number_of_an_erased_event(app, bring, run):
+    for number, day, name in ((1, 1, "a"), (2, 2, "erased"), (3, 3, "c"), (1, 11, "anew")):
+        app.send(award(number, id=name, created=f"2026-06-{day:02}T09:30:00Z"))
+        app.events()
+    assert run("events", "erase", "erased", "--yes").code == 0
+    assert run("events", "release", "AWD-7781", "--restart", "--yes").code == 0
+    app.events()
+    assert "1 new" in bring("grant", [award(2, id="new-2", created="2026-06-12T09:30:00Z")], "--yes").out
+    assert [message["event_id"] for message in app.events()] == ["new-2"]

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.cli.manual import section
-from tests.replay.steps import charge, ids
+from tests.ledger.conftest import nets
+from tests.ledger.months import charge, stripe
+from tests.replay.steps import ids
 from tests.support import award, code_blocks
 
 PAGE = "docs/importing.md"
@@ -21,13 +23,13 @@ def follow(run, app, tmp_path, monkeypatch):
     """Runs a section's commands, each when its result is asked for."""
     monkeypatch.chdir(tmp_path)
 
-    def follow(heading):
-        text = section(PAGE, heading)
+    def follow(heading, codes=()):
+        text, codes = section(PAGE, heading).split("\n### ")[0], iter(codes)
         for name, content in re.findall(r"`(\w+\.csv)`:\n\n```csv\n(.*?)```", text, re.DOTALL):
             Path(name).write_text(content)
         for line in re.findall(r"^ *grant-webhook (.*)", text.replace("\\\n", ""), re.MULTILINE):
-            ran = run(*shlex.split(line), *["--yes"] * ("import" in line))
-            assert ran.code == 0, ran
+            ran = run(*shlex.split(line, comments=True), *["--yes"] * ("import" in line))
+            assert ran.code == next(codes, 0), ran
             yield ran
 
     return follow
@@ -47,21 +49,39 @@ def test_importing_what_was_missed(app, follow):
     app.send(award(4, "AWD-6120", id="evt_900", created="2026-06-05T09:30:00Z"))
     app.events()
     dry_run, _ = follow("## Import what you missed")
-    assert dry_run.out.startswith(code_blocks(PAGE, "text")[0])
+    assert dry_run.out.startswith(code_blocks(PAGE, "text")[1])
     (message,) = app.events()
     assert (message["event_id"], message["payload"]["amount"]) == ("evt_002", Decimal("27500.00"))
 
 
+def test_checking_a_statement_and_mending_from_it(app, follow):
+    for number, cents in ((1, 2500), (2, 125000)):
+        app.send(json.dumps(stripe("charge.succeeded", 3, charge(f"ch_{number}", 3, cents))).encode(), "stripe")
+    messages = app.events()
+    compared, _ = follow("## Check the ledger against a statement", codes=(1, 0))
+    assert compared.out == code_blocks(PAGE, "text")[0]
+    assert nets(messages + app.events()) == {"ch_1": 25, "ch_2": 1150, "ch_3": 50}
+
+
+def test_another_senders_statement(app, follow):
+    list(follow("### Another sender's statement"))
+    assert nets(app.events()) == {"501": 5000, "502": 15}
+
+
 def test_a_file_without_ids(app, follow):
-    signed = charge(1, amount=2500, status="succeeded").replace(b"1740988800", b"1780479007")  # At 09:30:07.
-    app.send(signed, "stripe")
-    app.events()
     (ran,) = follow("## A file without the sender's ids")
-    assert "2 new, 1 already held, 1 skipped." in ran.out
-    message, failed = sorted(app.events(), key=lambda one: one["resource_id"])
-    assert (message["event_type"], failed["event_type"]) == ("charge.succeeded", "charge.failed")
-    assert (message["occurred_at"], message["payload"]["created"]) == ("2026-06-14T11:00:00Z", 1781434800)
-    assert message["payload"]["data"] == {"object": {"id": "ch_2", "amount": 125000, "status": "succeeded"}}
+    assert "2 new." in ran.out
+    assert sorted(message["resource_id"] for message in app.events()) == ["plan:168", "plan:169"]
+
+
+def test_the_recipe_for_stripe_that_0_3_0_gave_stops_and_names_the_new_command(app, bring):
+    rows = ["id,Date,Time,Amount,Status", "ch_1,06/03/2026,09:30,25.00,Paid", 'ch_2,06/14/2026,11:00,"1,250.00",Paid']
+    recipe = """--match data.object.id --timezone UTC --number created
+        --compute "type=get({Paid: 'charge.succeeded', Failed: 'charge.failed'}, Status)"
+        --compute "created=join(' ', [Date, Time])" --compute "data.object.amount=multiply(Amount, '100')"
+        --compute "data.object.status=get({Paid: 'succeeded', Failed: 'failed'}, Status)" --yes"""
+    ran = bring("stripe", rows, *shlex.split(recipe))
+    assert (ran.code, "grant-webhook events import stripe FILE" in ran.err, app.items()) == (2, True, [])
 
 
 def test_a_funder_moves_over_with_no_loss_and_no_repeat(app, follow):

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from grant_webhook.aws.archive import Archive
 from grant_webhook.cli import confirmation
+from tests.ledger.conftest import nets
 from tests.replay.steps import charge, minutes_ago, plan
+from tests.support import award
 
 PERSON = "donor@example.org"
 GIFT = {"action": "new", "id": 501, "amount": "25.0", "donation_date": "2026-06-03T09:30:07Z", "email": PERSON}
@@ -50,56 +51,70 @@ def test_a_row_whose_delivery_came_first_is_not_imported(app, bring):
     assert gifts(app.events()) == ["502"]
 
 
-def test_a_delivery_whose_row_came_first_is_kept_and_not_sent(app, bring, run):
-    bring("donorbox", GIFTS, *BY_ID, "--yes")
-    assert gifts(app.events()) == ["501", "502"]
-    assert deliver(app, GIFT) == []
-    assert states(run) == ["queued", "queued", "held"]
-    assert PERSON in str(app.archive("events/"))
-    assert gifts(deliver(app, GIFT | {"id": 503})) == ["503"]
+@pytest.mark.parametrize("amount", [25, 250])
+def test_a_row_and_its_delivery_both_go_out_and_the_version_decides(app, bring, amount):
+    bring("donorbox", GIFTS, *BY_ID, "--set", "currency=USD", "--yes")
+    messages = app.events() + deliver(app, GIFT | {"amount": f"{amount}.0", "currency": "USD"})
+    assert nets(messages) == {"501": amount, "502": 40}
+    assert ("amends" not in messages[-1], app.problems()) == (True, {})
 
 
-def test_a_delivery_that_differs_from_its_row_waits_for_the_operator(app, bring, run):
-    bring("donorbox", GIFTS[:2], *BY_ID, "--yes")
-    (row,) = app.events()
-    assert deliver(app, GIFT | {"amount": "250.0"}) == []
-    assert states(run)[-1] == "held"
-    run("events", "replay", "--state", "held", "--yes")
-    (message,) = app.events()
-    assert message["amends"] == row["event_id"]
+def test_a_later_update_of_an_imported_gift_leaves_it_in_its_year(app, bring, run, tmp_path):
+    rows = [GIFTS[0], "501,5000.00,2026-06-03 09:30", "502,25.00,2026-06-04 11:00"]
+    bring("donorbox", rows, *BY_ID, "--set", "currency=USD", "--yes")
+    app.events()
+    deliver(app, GIFT | {"action": "update", "amount": "5000.0", "currency": "USD"})
+    year = run(
+        "events", "export", tmp_path / "2026", "--occurred-since", "2026-01-01", "--occurred-until", "2026-12-31"
+    )
+    assert "donorbox all USD 2 5,025.00 0.00 5,025.00" in " ".join(year.out.split())
 
 
 @pytest.mark.parametrize(
-    "moment", [(confirmation, "agreed"), (Archive, "put_imported_rows")], ids=["asking", "archiving"]
+    ("source", "row", "advice"),
+    [
+        ("stripe", charge(1), "events import stripe FILE"),
+        ("grant", award(type="payment_made", amount=5, currency="USD"), "--column 'COLUMN=money.id'"),
+        ("typeform", b'{"event_type": "x", "at": "2026-06-03T09:30:00Z"}', "each row to have a resource"),
+    ],
+    ids=["a sender with a statement", "an entry that goes by its event's id", "no resource"],
 )
-def test_a_delivery_that_comes_after_the_preview_still_makes_one_gift(app, bring, monkeypatch, moment):
-    messages, step = [], getattr(*moment)
+def test_matching_is_refused_where_a_row_and_its_delivery_would_count_twice(app, bring, source, row, advice):
+    dated = ("--occurred-at", "at") * (source == "typeform")
+    ran = bring(source, [row], "--match", "event_type", *dated, "--yes")
+    assert (ran.code, advice in ran.err, app.items()) == (2, True, [])
+
+
+def test_ids_that_differ_only_in_case_are_two_events(app, bring):
+    rows = [GIFTS[0], "a0B5e00000AbC,25.00,2026-06-03 09:30", "a0B5e00000abc,40.00,2026-06-03 09:30"]
+    assert "2 new." in bring("donorbox", rows, *BY_ID, "--yes").out
+    assert gifts(app.events()) == ["a0B5e00000AbC", "a0B5e00000abc"]
+
+
+def test_a_row_whose_delivery_comes_after_the_preview_is_not_imported(app, bring, monkeypatch):
+    messages, agreed = [], confirmation.agreed
 
     def after_a_delivery(*arguments):
         messages.extend(deliver(app, GIFT))
-        return step(*arguments)
+        return agreed(*arguments)
 
-    monkeypatch.setattr(*moment, after_a_delivery)
+    monkeypatch.setattr(confirmation, "agreed", after_a_delivery)
     bring("donorbox", GIFTS, *BY_ID, "--yes")
     assert gifts(messages + app.events()) == ["501", "502"]
 
 
 def test_another_way_to_match_imports_nothing_twice(app, bring):
-    bring("stripe", [charge(1)], "--match", "data.object.id", "--yes")
+    row = charge(1).replace(b"charge", b"customer")
+    bring("stripe", [row], "--match", "data.object.id", "--yes")
     assert len(app.events()) == 1
-    assert "1 already held." in bring("stripe", [charge(1)], "--yes").out
-    assert "1 already held." in bring("stripe", [charge(1)], "--match", "resource_id", "--yes").out
-    app.send(charge(1), "stripe")
-    assert app.events() == []
+    assert "1 already held." in bring("stripe", [row], "--yes").out
+    assert "1 already held." in bring("stripe", [row], "--match", "resource_id", "--yes").out
 
 
-def test_a_state_that_returns_after_its_row_is_not_dropped_in_silence(app, bring, run):
+def test_a_state_that_returns_after_its_row_goes_out(app, bring):
     bring("donorbox", [json.dumps(plan("paused", at="2026-06-03T09:30:00Z"))], *BY_STATUS, "--yes")
     app.events()
-    assert deliver(app, plan("paused")) == []
-    assert len(deliver(app, plan("active"))) == 1
-    assert deliver(app, plan("paused")) == []
-    assert states(run) == ["queued", "held", "queued", "held"]
+    assert [len(deliver(app, plan(status))) for status in ("paused", "active", "paused")] == [1, 1, 1]
 
 
 def test_a_row_that_may_be_a_state_that_returned_is_reported_and_not_admitted(app, bring):
@@ -141,13 +156,11 @@ def test_the_row_of_an_erased_gift_is_not_imported(app, bring, run):
     assert gifts(app.events()) == ["502"]
 
 
-@pytest.mark.parametrize("delivered", ["before", "after"])
-def test_erasing_a_row_erases_its_signed_delivery(app, bring, run, delivered):
-    bring("donorbox", GIFTS[:2], *BY_ID, "--yes")
-    (row,) = app.events()
-    if delivered == "before":
-        deliver(app, GIFT)
-    assert run("events", "erase", row["event_id"], "--even-undelivered", "--yes").code == 0
+def test_erasing_a_person_erases_both_a_row_and_its_delivery(app, bring, run):
+    bring("donorbox", [f"{GIFTS[0]},Email", f"{GIFTS[1]},{PERSON}"], *BY_ID, "--yes")
+    app.events()
+    deliver(app, GIFT)
+    assert run("events", "erase", "--person", PERSON, "--yes").code == 0
     assert deliver(app, GIFT) == []
     assert PERSON not in app.everything_stored()
 
@@ -173,20 +186,10 @@ class TestEachBodyFormat:
         app.send(body, "portal")
         assert len(app.events()) == 1
         rows = ["Gift ID,Gift sum,Day,Name", "501,25,2026-06-03,Zoë", "502,40,2026-06-04,Renée"]
-        bring("portal", rows, "--match", "gift.id", "--occurred-at", "day", "--timezone", "UTC", "--yes")
+        options = "--match", "gift.id", "--occurred-at", "day", "--timezone", "UTC", "--column", "Gift sum=gift.sum"
+        bring("portal", rows, *options, "--yes")
         (message,) = app.events()
         assert message["payload"] == {"gift": {"id": "502", "sum": "40"}, "day": "2026-06-04", "name": "Renée"}
-        app.send(body.replace(b"501", b"502").replace(b"25", b"40"), "portal")
-        assert app.events() == []
-
-
-def test_a_dead_letter_that_matches_a_row_is_reported_as_held_when_it_is_replayed(app, bring, run):
-    assert app.send(json.dumps([GIFT]).encode(), "donorbox", secret="the new one").status == 401
-    bring("donorbox", GIFTS, *BY_ID, "--yes")
-    app.events()
-    run("secret", "set", "donorbox", "--yes", stdin="the new one")
-    assert "Done: 1 held." in run("dead-letters", "replay", "--source", "donorbox", "--yes").out
-    assert app.events() == []
 
 
 def test_a_match_field_that_is_not_one_value_is_named(app, bring):

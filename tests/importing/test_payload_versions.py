@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tests.importing.test_matching_rows import BY_ID, GIFT, GIFTS, deliver, states
-from tests.replay.steps import minutes_ago
+from tests.importing.test_matching_rows import BY_ID, GIFT, GIFTS, deliver
 
 BY_DONATION = ("--set", "event_name=donation.created", "--occurred-at", "donation.donation_date", "--timezone", "UTC")
 NESTED = ["Donation ID,Amount,Donation date", *GIFTS[1:]]
@@ -23,16 +22,10 @@ def row(app, bring):
     return message
 
 
-def test_a_delivery_without_the_match_fields_waits_if_its_resource_has_a_row(app, run, row):
-    assert deliver(app, version_2()) == []
-    assert run("status", "--json").json["problems"]
-    run("events", "replay", "--state", "held", "--yes")
-    assert [message["amends"] for message in app.events()] == [row["event_id"]]
-
-
-def test_a_delivery_that_cannot_be_the_row_is_sent(app, row):
-    assert len(deliver(app, version_2(777))) == 1
-    assert len(deliver(app, version_2(at=minutes_ago(-1).isoformat(), name="donation.updated"))) == 1
+def test_a_delivery_in_another_version_outranks_its_row(app, row):
+    (message,) = deliver(app, version_2())
+    assert (message["resource_id"], "amends" in message) == (row["resource_id"], False)
+    assert message["version"] > row["version"]
 
 
 @pytest.mark.parametrize("match", [["donation.id"], ["resource_id", "--match", "event_type"]], ids=["field", "type"])
@@ -57,14 +50,6 @@ def test_columns_are_found_in_the_record_that_the_options_name(app, bring):
     assert message["payload"]["donation"] == {"id": 502, "amount": "40.0", "donation_date": "2026-06-04T11:00:00Z"}
 
 
-def test_a_delivery_dated_well_after_its_row_waits(app, bring, run):
-    rows = ["donation.id,donation.donation_date", "501,2026-06-03 09:30"]
-    bring("donorbox", rows, *BY_DONATION, "--match", "donation.id", "--yes")
-    app.events()
-    deliver(app, version_2(at="2026-06-20T08:00:00Z"))
-    assert states(run)[-1] == "held"
-
-
 @pytest.mark.parametrize(
     ("lines", "zone", "time"),
     [
@@ -78,10 +63,3 @@ def test_a_delivery_dated_well_after_its_row_waits(app, bring, run):
 def test_a_date_with_no_time_keeps_its_day(app, bring, lines, zone, time):
     bring("donorbox", lines, *BY_ID[:-1], zone, "--date-format", "dmy", "--yes")
     assert [message["occurred_at"] for message in app.events()] == [time]
-
-
-@pytest.mark.parametrize("fields", [{}, {"status": "refunded"}, {"statut": "remboursé"}, {"city": "Fresno"}])
-def test_a_delivery_that_matches_a_row_is_held_and_reported_whatever_its_other_fields_say(app, run, row, fields):
-    assert deliver(app, GIFT | fields) == []
-    assert states(run)[-1] == "held"
-    assert "donorbox/held" in app.problems()

@@ -243,3 +243,17 @@ def test_a_second_gift_of_the_same_amount_is_not_the_total_of_the_first(read):
 
 def test_a_total_may_add_up_every_column_of_numbers(read):
     assert read(CLEAN + "Total,,,1,,1250.50,") == [PAYLOAD, "it is the total of the rows above"]
+
+
+def test_an_id_that_is_guarded_against_a_spreadsheet_is_that_id(app, bring):
+    app.send(award(1, id="00123", created="2026-06-03T09:30:00Z"))
+    app.events()
+    row = '"=""00123""",award_status_changed,2026-06-03T09:30:00Z,1,="AWD-7781"'
+    assert "1 already held." in bring("grant", ["id,type,created,sequence,award_id", row], "--yes").out
+
+
+def test_short_lines_after_the_total_are_skipped(app, bring):
+    gifts = [f"e{number},award_status_changed,2026-06-03T09:30:00Z,{number},A,25.00" for number in (1, 2)]
+    rows = ["id,type,created,sequence,award_id,amount", *gifts, "Total,,,,,50.00", "Check Fee,0.00", "Net Payout,50.00"]
+    ran = bring("grant", rows, "--yes")
+    assert (ran.code, "2 new, 3 skipped." in ran.out) == (0, True)

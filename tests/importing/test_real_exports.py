@@ -18,7 +18,8 @@ PORTAL = "id,type,created,award_id,status"
 def sources_file(sources_file):
     portal = "[sources.portal]\npreset = 'grant'\norder.by = 'time'\norder.late = 'deliver'\nevent.timezone = ''\n"
     live = "[sources.live]\npreset = 'grant'\nevent.when = 'livemode'\n"
-    sources_file.write_text(sources_file.read_text() + portal + live)
+    text = sources_file.read_text().replace('preset = "stripe"\n', 'preset = "stripe"\nmoney.types = []\n')
+    sources_file.write_text(f"{text}{portal}{live}[sources.gifts]\npreset = 'stripe'\n")
     return sources_file
 
 
@@ -37,23 +38,30 @@ def amounts(app):
     return [message["payload"]["data"]["object"]["amount"] for message in app.events()]
 
 
-@pytest.mark.parametrize(
-    ("rows", "cents"),
-    [
-        (["ch_2,2025-03-04 08:00,19.99"], 1999),
-        (["ch_2,2025-03-04 08:00,50"], 5000),
-        (["ch_1,2025-03-03 08:00,25", "ch_2,2025-03-04 08:00,5000"], 500000),
-    ],
-    ids=["decimals", "whole dollars", "a row that we hold"],
-)
-def test_dollars_stop_an_import_where_the_sender_counts_cents_until_they_are_converted(app, bring, rows, cents):
-    received(app, "stripe", charge(1, amount=2500))
-    rows = ["id,Created,Amount", *rows]
+@pytest.mark.parametrize("signed", [[], [charge(1, amount=2500)], [charge(1, amount="25.00")]])
+@pytest.mark.parametrize("amount", ["19.99", "50", "5000"])
+def test_no_column_lands_unasked_on_a_number_of_the_senders_however_large_its_cells(app, bring, signed, amount):
+    received(app, "stripe", *signed)
+    rows = ["id,Created,data object amount", f"ch_2,2025-03-04 08:00,{amount}"]
     stopped = bring("stripe", rows, *STRIPE, "--yes")
-    assert (stopped.code, app.events()) == (1, [])
-    assert "The sender seems to count data.object.amount in cents" in stopped.err
-    assert bring("stripe", rows, *STRIPE, *advice(stopped), "--yes").code == 0
-    assert amounts(app) == [cents]
+    if signed:
+        assert (stopped.code, app.events()) == (1, [])
+        assert "would be the sender's data.object.amount, which may be in other units" in stopped.err
+    else:  # Nothing has shown such a field, so the column keeps its own name.
+        assert [message["payload"]["data_object_amount"] for message in app.events()] == [amount]
+
+
+def test_the_advice_about_units_works_as_it_is_printed(app, bring):
+    received(app, "stripe", charge(1, amount=2500))
+    rows = ["id,Created,Amount", "ch_2,2025-03-04 08:00,19.99"]
+    option, expression = advice(bring("stripe", rows, *STRIPE, "--yes"))
+    assert bring("stripe", rows, *STRIPE, option, expression.replace("FACTOR", "100"), "--yes").code == 0
+    assert amounts(app) == [1999]
+
+
+def test_even_the_senders_own_name_is_asked_about_where_the_rules_say_that_it_counts_cents(app, bring):
+    rows = ["id,type,created,data.object.id,data.object.amount", "evt_1,charge.succeeded,1740988800,ch_1,25.00"]
+    assert "may be in other units" in bring("gifts", rows, "--yes").err
 
 
 def test_a_records_id_is_not_taken_for_the_events_unless_the_operator_says_so(app, bring):
@@ -65,25 +73,10 @@ def test_a_records_id_is_not_taken_for_the_events_unless_the_operator_says_so(ap
     assert [message["event_id"] for message in app.events()] == ["ch_1"]
 
 
-def test_the_preset_shows_the_units_before_any_signed_event_has_come(app, bring):
-    rows, amount = ["data.object.id,Created,Amount", "ch_2,2025-03-04 08:00,19.99"], "Amount=data.object.amount"
-    stopped = bring("stripe", rows, *STRIPE, "--column", amount, "--number", "data.object.amount", "--yes")
-    assert app.events() == []
-    bring("stripe", rows, *STRIPE, "--column", amount, *advice(stopped), "--yes")
-    assert amounts(app) == [1999]
-
-
-def test_cents_stop_an_import_where_the_sender_does_not_count_them(app, bring):
-    received(app, "stripe", charge(1, amount="25.00"))
-    rows = ["id,Created,Amount", "ch_2,2025-03-04 08:00,5000"]
-    bring("stripe", rows, *STRIPE, *advice(bring("stripe", rows, *STRIPE, "--yes")), "--yes")
-    assert amounts(app) == ["50.00"]
-
-
 def test_the_operator_can_say_that_the_units_are_the_same(app, bring):
     received(app, "stripe", charge(1, amount=25))
     rows = ["id,Created,Amount", "ch_2,2025-03-04 08:00,50.00"]
-    bring("stripe", rows, *STRIPE, *advice(bring("stripe", rows, *STRIPE, "--yes"), 1), "--yes")
+    bring("stripe", rows, *STRIPE, "--column", "Amount=data.object.amount", "--yes")
     assert amounts(app) == [50]
 
 
@@ -164,8 +157,7 @@ def test_a_row_that_came_before_any_signed_event_agrees_with_its_own(app, bring,
     rows = [f"{PORTAL},amount", 'e1,award_status_changed,2025-12-01T10:00:00Z,A,Under Review,"$25,000.00"']
     bring("portal", rows, *match, "--no-send", "--yes")
     app.send(award(None, "A", id="e1", created="2025-12-01T10:00:00Z", status="under_review", amount=25000), "portal")
-    assert app.events() == []
-    assert list(app.problems()) == ["portal/held"] * bool(match)
+    assert (len(app.events()), app.problems()) == (bool(match), {})
 
 
 def test_one_dry_run_names_everything_that_is_wrong(app, bring):
@@ -173,7 +165,7 @@ def test_one_dry_run_names_everything_that_is_wrong(app, bring):
     received(app, "donorbox", json.dumps([signed]).encode())
     rows = ["ID,Donation date,Amount,Status", "2,03/04/2026 10:00,25.00,Done", "3,03/05/2026 10:00,n/a,paid"]
     ran = bring("donorbox", rows, "--column", "Mail=email", "--dry-run")
-    causes = ["--match", "no column Mail", "in cents", "event_type is missing", "--date-format", "--timezone"]
+    causes = ["--match", "no column Mail", "event_type is missing", "--date-format", "--timezone"]
     causes += ["status is not one of the sender's words", "Row 3: amount is not a number"]
     assert [cause for cause in causes if cause not in ran.err] == []
 

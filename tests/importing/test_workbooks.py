@@ -102,11 +102,41 @@ def test_a_cell_without_a_true_value_makes_its_row_invalid(app, save, bring, cel
     assert app.events() == []
 
 
-def test_a_whole_amount_that_is_shown_with_decimals_is_not_taken_for_cents(app, run, save, path):
-    app.send(award(1, "B", amount=2500))
-    app.events()
-    save([HEADER, gift(1, 500)], {"F2": "$#,##0.00"})
-    assert "in cents" in run("events", "import", "grant", path, "--yes").err
+@pytest.mark.parametrize(("cells", "row"), [("G2:G3", 3), ("F1:G1", 1), ("F2:G2", 2)], ids=["down", "header", "across"])
+def test_merged_cells_stop_an_import(app, save, bring, cells, row):
+    merge = {"</sheetData><page": f'</sheetData><mergeCells><mergeCell ref="{cells}"/></mergeCells><page'}
+    save([[*HEADER, "Fund"], gift(1, 5, "Youth"), gift(2, 6)], edits=merge)
+    assert f"Row {row} has merged cells" in bring().err
+    assert app.events() == []
+
+
+def test_a_title_may_be_merged_over_the_columns(app, save, bring):
+    merge = {"</sheetData><page": '</sheetData><mergeCells><mergeCell ref="A1:F1"/></mergeCells><page'}
+    save([["June"], HEADER, gift(1, 5)], edits=merge)
+    assert (bring().code, len(app.events())) == (0, 1)
+
+
+def test_a_line_break_in_a_cell_is_one(app, save, bring):
+    save([[*HEADER, "Note"], gift(1, 5, "one_x000D_\ntwo")])
+    bring()
+    assert [message["payload"]["note"] for message in app.events()] == ["one\ntwo"]
+
+
+@pytest.mark.parametrize(
+    "edits", [{'<color theme="1" />': '<color rgb="0"/>'}, {"<fill><patternFill /></fill>": "<fill/>"}]
+)
+def test_an_odd_colour_or_fill_makes_no_difference(app, save, bring, edits):
+    save([HEADER, gift(1, 5)], edits=edits)
+    bring()
+    assert [message["occurred_at"] for message in app.events()] == ["2026-04-03T14:30:28Z"]
+
+
+def test_another_format_is_refused_by_its_name(save, bring, path):
+    ordinary = "schemas.openxmlformats.org/spreadsheetml/2006/main"
+    save([HEADER, gift(1, 5)], edits={ordinary: "purl.oclc.org/ooxml/spreadsheetml/main"})
+    assert "is a Strict Open XML workbook" in bring().err
+    path.write_text("<html><table><tr><td>ID</td><td>Amount</td></tr></table></html>")
+    assert "is HTML or XML" in bring().err
 
 
 def test_of_several_sheets_one_must_be_named(app, save, bring):
@@ -150,7 +180,7 @@ def test_no_function_loads_or_bundles_the_library():
     functions = [file.stem for file in (ROOT / "src/grant_webhook/lambdas").glob("[a-z]*.py")]
     script = f"import sys; from grant_webhook.lambdas import {', '.join(functions)}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "grant_webhook.importing.signed" in loaded
+    assert "grant_webhook.pipeline.publish" in loaded
     assert {"openpyxl", "grant_webhook.importing.workbook"}.isdisjoint(loaded)
     bundled = (ROOT / "src/grant_webhook/deploy/functions.txt").read_text()
     assert "botocore" in bundled

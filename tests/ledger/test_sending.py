@@ -63,7 +63,7 @@ def test_an_amount_that_cannot_be_had_is_a_problem_until_a_mended_rule_is_replay
 
 def test_a_dismissed_amount_stays_dismissed_through_a_replay(office):
     office.receive(payment(1, "TBD"))
-    office.follow("grant/money", "does not say")
+    office.follow("grant/money", "another way")
     office.do("events", "replay", "--since", "1d")
     assert office.problems() == {}
 

@@ -8,6 +8,7 @@ import pytest
 from grant_webhook.aws.archive import Archive, Gone
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.lambdas import wiring
+from tests.ledger.conftest import nets
 from tests.mending.bodies import AWARD, gift, import_gifts, stripe, update, updates
 
 NEW_SECRET = "the-secret-that-they-changed-to"
@@ -34,13 +35,12 @@ def unreadable_archive(monkeypatch, error):
         yield
 
 
-def test_a_replay_of_gifts_that_have_since_been_imported_says_that_they_are_held(office, tmp_path):
+def test_a_replay_of_gifts_that_have_since_been_imported_counts_each_once(office, tmp_path):
     office.receive(gift(501), gift(502), source="donorbox", secret=NEW_SECRET)
     import_gifts(office, tmp_path, 501, 502)
     office.do("secret", "set", "donorbox", stdin=NEW_SECRET)
-    assert "Done: 2 held." in office.do("dead-letters", "replay", "--source", "donorbox").out
-    assert len(office.queued) == 2
-    assert {name: problem["count"] for name, problem in office.problems().items()} == {"donorbox/held": 2}
+    assert "Done: 2 sent." in office.do("dead-letters", "replay", "--source", "donorbox").out
+    assert (nets(office.queued), office.problems()) == ({"501": 25, "502": 25}, {})
 
 
 def test_a_failed_event_is_listed_and_can_be_sent_after_its_dead_letter_is_discarded(office, monkeypatch):

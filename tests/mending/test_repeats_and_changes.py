@@ -9,7 +9,7 @@ import pytest
 from grant_webhook.connecting.captured import sample
 from grant_webhook.gate.times import iso, now
 from grant_webhook.lambdas import wiring
-from tests.mending.bodies import gift, import_gifts, stripe
+from tests.mending.bodies import stripe
 from tests.support import SECRET, award, signed
 
 
@@ -88,18 +88,6 @@ def test_a_paypal_sale_that_arrives_after_its_refund_leaves_the_refund(office):
     refund["resource"], sale["resource"] = {"id": "REFUND-1", "sale_id": "SALE-1"}, {"id": "SALE-1"}
     office.receive(refund, sale, source="paypal", headers={"PayPal-Transmission-Id": "1"})
     assert office.states() == {"SALE-1": "WH-2"}
-
-
-@pytest.mark.parametrize(("answer", "amount"), [("are changes", 20), ("has them", 25)])
-def test_a_delivery_that_matches_an_imported_row_is_held_and_either_answer_leaves_one_gift(
-    office, tmp_path, answer, amount
-):
-    import_gifts(office, tmp_path, 501, 502)
-    assert office.receive(gift(501, amount="20.0"), gift(502, statut="remboursé"), source="donorbox") == []
-    assert office.problems()["donorbox/held"]["count"] == 2
-    office.follow("donorbox/held", answer)
-    assert sorted(map(float, office.ledger().values())) == [amount, 25]
-    assert office.problems() == {}
 
 
 @pytest.mark.parametrize("name", ["attributes.attempt", "attempt"])

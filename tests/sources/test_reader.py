@@ -165,6 +165,7 @@ def test_a_file_saved_on_windows_reads_the_same(read):
 def test_a_preset_is_only_what_a_user_could_write(name):
     table = tomllib.loads((PRESETS / f"{name}.toml").read_text())
     table.pop("about")
+    table.pop("statement", None)  # A user gives that as options of `events import`.
     by_hand = describe(name, table)
     assert by_hand._replace(preset=name) == preset(name)
 

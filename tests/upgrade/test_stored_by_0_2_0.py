@@ -162,9 +162,10 @@ def test_a_further_amendment_outranks_those_that_0_2_0_sent(office):
     assert office.ledger()["AMENDED-2"] == "400"
 
 
-def test_the_delivery_of_a_row_that_0_2_0_imported_is_held(office):
-    assert office.receive(gift(504, donation_date="2026-02-01T08:00:00Z"), source="donorbox") == []
-    assert office.problems()["donorbox/held"]["count"] == 2
+def test_the_delivery_of_a_row_that_0_2_0_imported_goes_out_and_outranks_it(office):
+    office.do("events", "replay", "--resource", "504")
+    (message,) = office.receive(gift(504, donation_date="2026-02-01T08:00:00Z"), source="donorbox")
+    assert ("amends" in message, office.states()["504"]) == (False, message["event_id"])
 
 
 @pytest.mark.parametrize(
@@ -187,7 +188,8 @@ def test_an_old_problem_is_mended_by_its_command_which_sends_nothing_dismissed(
     assert problem not in office.problems()
     office.do("events", "replay", "--resource", resource)
     assert office.states()[resource].startswith(event)
-    assert office.ledger() == {"DIFFERS": {"DIFFERS-1": "200"}, "503": {ROW_503: "35.0"}}.get(resource, {})
+    if resource != "503":  # That row and its delivery have one resource, and no longer share an id.
+        assert office.ledger() == {"DIFFERS": {"DIFFERS-1": "200"}}.get(resource, {})
 
 
 def test_an_old_gap_is_filled_by_a_resend(office):

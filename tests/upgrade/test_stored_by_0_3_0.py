@@ -2,10 +2,15 @@
 
 import re
 import shlex
+import sqlite3
+import textwrap
+from contextlib import closing
 
 import pytest
 
+from grant_webhook.consumer import Message
 from tests.ledger.conftest import books, export, nets  # noqa: F401
+from tests.mending.bodies import gift
 from tests.support import ROOT
 from tests.upgrade.test_stored_by_0_1_0 import lacking
 from tests.upgrade.test_stored_by_0_2_0 import crm, office, old_messages, sources_file  # noqa: F401
@@ -67,3 +72,42 @@ def test_the_changelogs_steps_fill_a_ledger_and_change_no_version(office, books,
     before = {one["event_id"]: one["version"] for one in old_messages(stored)}
     assert all(before.get(one["event_id"], one["version"]) == one["version"] for one in office.queued)
     assert office.states(old_messages(stored) + office.queued)["RESTARTED"] == "anew-2"
+
+
+def test_a_delivery_that_it_held_says_how_it_differs_and_goes_out_at_its_own_version(office, run, books):
+    (held,) = run("events", "list", "--source", "donorbox", "--state", "held", "--json").json
+    assert "imported row" in run("events", "show", held["event_id"]).out
+    assert run("events", "diff", held["event_id"], "--json").json[0]["after"] == '"35.0"'
+    office.queued.clear()
+    for source in ("donorbox", "stripe"):
+        office.follow(f"{source}/held", "are changes")
+    assert [(one["money"]["net"], "amends" in one) for one in office.queued] == [(35, False), (15, False)]
+    assert books().nets == COUNTED | {"503": 35, "ch_3": 15}
+
+
+def test_a_statement_mends_what_it_imported_and_erased_and_counts_no_gift_twice(office, books, app, tmp_path):
+    rows = ["ch_1,2026-02-01 08:00,1500.00,300.00", "ch_2,2026-02-01 08:00,2700.00,0", "ch_3,2026-02-13 08:00,25.00,10"]
+    heading = "id,Created date (UTC),Amount,Amount Refunded,Currency,Status,Customer Email"
+    (path := tmp_path / "payments.csv").write_text(
+        "\n".join([heading, *(f"{row},usd,Paid,{row[:4]}@example.org" for row in rows)])
+    )
+    assert "1 agrees, 2 missing." in office.do("events", "import", "stripe", str(path), "--as-of", "2026-03-01").out
+    office.follow("stripe/held", "are changes")
+    exported = books("--source", "stripe")
+    assert (exported.nets, exported.caveats) == ({"ch_1": 1200, "ch_2": 2700, "ch_3": 15}, [])
+    assert "ch_2@example.org" not in app.everything_stored()
+
+
+def test_the_changelogs_handler_counts_a_matched_gift_once_before_and_after_the_deploy(office, stored):
+    steps = textwrap.dedent(re.search(r"(?s)```python\n(.*?)   ```", (ROOT / "CHANGELOG.md").read_text())[1])
+    exec(steps, names := {})
+    office.follow("donorbox/held", "are changes")
+    office.receive(gift(501, amount="26.0", donation_date="2026-02-01T08:00:00Z"), source="donorbox")
+    with closing(sqlite3.connect(":memory:")) as database:
+        for body in (one for one in old_messages(stored) + office.queued if one["source"] == "donorbox"):
+            names["keep_payment"](database, Message.model_validate(body))
+        assert dict(database.execute("SELECT payment, amount FROM gifts")) == {
+            "501": "26.0",
+            "502": "30.0",
+            "503": "35.0",
+        }

@@ -6,6 +6,7 @@ from itertools import chain, takewhile
 
 from grant_webhook.attention.causes import (
     ENTERED_BY_HAND,
+    IMPORT,
     RECONCILE,
     Cause,
     Finding,
@@ -25,7 +26,7 @@ from grant_webhook.events.event import EventKey, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import Watermark
 from grant_webhook.gate.times import from_iso
-from grant_webhook.pipeline.entries import is_amended
+from grant_webhook.pipeline.entries import is_overtaken
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.changes import versions
 from grant_webhook.replay.rehearsal import hold_reason
@@ -65,7 +66,8 @@ ADVICE = {
             "If the source's `money` rules were wrong, once they are mended and deployed",
             "events replay --source {source} --since {since}",
         ),
-        remedy("If the sender does not say, once the books have been put right by hand", ENTERED_BY_HAND),
+        remedy("If the sender does not say, with its statement", f"{IMPORT} --as-of TIME"),
+        remedy("If the books have been put right in another way", ENTERED_BY_HAND),
     ),
     Cause.FAILED: advice(
         "event",
@@ -128,9 +130,9 @@ def _finding(
             newest_first = reversed(versions(inspection.deployment, notice.event_id or "", notice.source))
             unsent = (version.record.key for version in takewhile(lambda version: not version.sent_as, newest_first))
             return about_notice(notice, Cause.DIFFERS) if notice.detail in unsent else None
-        case NoticeKind.MONEY if event:  # Until it is sent again with an entry, or gives way to another version.
+        case NoticeKind.MONEY if event:  # Until it is sent again with an entry, or something else has given one.
             is_open = event.metadata.money_fault == notice.detail and event.counts
-            if is_open and not is_amended(inspection.stack, event.metadata):
+            if is_open and not is_overtaken(inspection.stack, event.metadata):
                 return about_notice(notice, Cause.MONEY)._replace(detail=notice.detail)
         case NoticeKind.TOO_LARGE if event is None:  # Until its event has come some other way.
             return about_notice(notice, Cause.TOO_LARGE)

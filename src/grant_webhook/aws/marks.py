@@ -1,4 +1,4 @@
-"""The marks table: what is remembered about each resource, amendment and imported row. Nothing in it expires."""
+"""The marks table: what is remembered about each resource, amendment and import. Nothing in it expires."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -30,16 +30,13 @@ class Marks:
     def __init__(self, table: Table) -> None:
         self.table = table
 
-    def with_events(
-        self, inbox: Inbox, keys: Collection[EventKey], group: str
-    ) -> tuple[list[StoredEvent], Mark, list[list[str]]]:
-        """What `publish` begins with, in one call: some events, their group's mark and their source's match rules."""
+    def with_events(self, inbox: Inbox, keys: Collection[EventKey], group: str) -> tuple[list[StoredEvent], Mark]:
+        """What `publish` begins with, in one call: some events, and their group's mark."""
         source = next(iter(keys)).source
-        wanted = [*(_key(source, group, kind) for kind in _KINDS), _key(source, "match", "rules")]
+        wanted = [_key(source, group, kind) for kind in _KINDS]
         read = get_together({inbox.table: [key._asdict() for key in dict.fromkeys(keys)], self.table: wanted})
         items = {item["resource_key"]: item for item in read[self.table]}
-        rules = _parsed(items.get(wanted[-1]["resource_key"]), "match_rules") or []
-        return list(map(event_of, read[inbox.table])), _mark_of(source, group, items), rules
+        return list(map(event_of, read[inbox.table])), _mark_of(source, group, items)
 
     # The order of each resource.
 
@@ -81,7 +78,7 @@ class Marks:
         before, after = (one and digest(one.delivery, str(one.last_run)) for one in (old, new))
         return self._swap(_arrival_key(source, resource_id), "receipt", before, after, last_arrival=_text(stored))
 
-    # `events import --match`: the fields that identify a row, and the first event to have each set of their values.
+    # `events import --match`: the fields that identify a row.
 
     def match_rules(self, source: str) -> list[list[str]]:
         """The paths of each `--match` that an import of this source has used."""
@@ -91,14 +88,6 @@ class Marks:
         while list(paths) not in (rules := self.match_rules(source)):  # Reading again shows whether the put was lost.
             old, new = _text(rules) if rules else None, _text([*rules, list(paths)])
             self._swap(_key(source, "match", "rules"), "match_rules", old, new)
-
-    def claimant(self, source: str, key: str) -> str | None:
-        return (self.table.get(_key(source, "match", key)) or {}).get("event_id")
-
-    def claim(self, source: str, key: str, event_id: str) -> str:
-        """Take a match key for an event, and return the id of the event that has it."""
-        write = self.table.put(_key(source, "match", key) | {"event_id": event_id}, Condition(_IS_NEW))
-        return event_id if write.is_done else str(write.blocker["event_id"])
 
     def _swap(self, key: Item, name: str, old: str | None, new: str | None, **more: str) -> bool:
         """Replace an item if its attribute `name` is still `old`. Finding `new` means that the SDK retried the put."""

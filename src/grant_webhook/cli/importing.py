@@ -1,25 +1,25 @@
 """The `events import` command."""
 
-import sys
-from collections import Counter
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
 from grant_webhook.cli.confirmation import carry_out
+from grant_webhook.cli.import_report import as_preview, refuse, show_columns, show_faults, show_lines
 from grant_webhook.cli.options import AsJson, Consent, Late, Texts
-from grant_webhook.cli.terminal import listing, say, table, with_progress
+from grant_webhook.cli.statement import import_statement
+from grant_webhook.cli.terminal import listing, say, with_progress
 from grant_webhook.gate.numerals import DecimalMark
 from grant_webhook.importing.admit import plan_import
 from grant_webhook.importing.cells import DateOrder
 from grant_webhook.importing.columns import ImportOptions, PlaceInDay
 from grant_webhook.importing.reconcile import Line, Reconciliation, RowStatus
-from grant_webhook.operations.deployment import DeploymentOptions
+from grant_webhook.importing.statement import is_statement
+from grant_webhook.operations.deployment import Deployment, DeploymentOptions
+from grant_webhook.operations.errors import WrongCall
 from grant_webhook.words import plural
 
-_LINES_SHOWN = 50
 _NEED_A_LOOK = (RowStatus.INVALID, RowStatus.DIFFERS)
 
 
@@ -29,6 +29,7 @@ def import_(
     consent: Consent,
     where: DeploymentOptions,
     *,
+    as_of: Annotated[str | None, Option(metavar="TIME", help="When the statement was made. Mending needs it.")] = None,
     no_send: Annotated[bool, Option("--no-send", help="Load history that the application already has.")] = False,
     match: Annotated[Texts, Option(metavar="FIELD", help="With no event ids: what tells events apart.")] = None,
     column: Annotated[Texts, Option(metavar="COLUMN=FIELD", help="Take a column as that field.")] = None,
@@ -45,10 +46,13 @@ def import_(
     late: Late = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare a funder's export with what we hold, and admit the events that are missing.
+    """Compare a sender's statement with the ledger, or its export of events with ours, and admit what is missing.
 
-    Begin with --dry-run alone: it reports on every row, and names any other option that the file needs. Exits with 1
-    if a row is invalid or differs. The options that name a field may be repeated.
+    Stripe's export of payments needs no option. For another statement, say which columns give money.id, money.date,
+    money.currency and money.amount. A statement mends the ledger only with --as-of.
+
+    Begin with --dry-run: it reports on every row, and names any other option that the file needs. Exits with 1 if a
+    row is invalid, or differs and is not mended. The options that name a field may be repeated.
     """
     if as_json and not consent.dry_run:
         raise BadParameter("--json prints the report, so it goes with --dry-run.")
@@ -71,20 +75,22 @@ def import_(
         no_send=no_send,
     )
     deployment = where.connect(source)
-    reconciliation = Reconciliation(deployment, source, file, options)
+    if is_statement(deployment.source(source), file, options):
+        import_statement(deployment, deployment.source(source), file, options, as_of, consent, as_json)
+    if as_of:
+        raise WrongCall("--as-of is for a statement. Say which columns give its entries, as in --column 'ID=money.id'.")
+    _import_events(Reconciliation(deployment, source, file, options), deployment, consent, as_json)
+
+
+def _import_events(reconciliation: Reconciliation, deployment: Deployment, consent: Consent, as_json: bool) -> None:
     reconciliation.read_file(with_progress)
     reconciliation.compare(with_progress)
-    if refusals := reconciliation.refusals():
-        _show_faults(reconciliation, aside=True)
-        for refusal in (*refusals, "Nothing was imported."):
-            say(str(refusal), aside=True)
-        raise Exit(refusals[0].exit_code)
+    refuse(reconciliation.refusals(), reconciliation.faults)
     if as_json:
         listing(reconciliation.lines(), Line._fields, as_json)
     else:
-        with redirect_stdout(sys.stdout if consent.yes or consent.dry_run else sys.stderr):
-            _show(reconciliation.lines(), is_whole=consent.dry_run)
-            _show_faults(reconciliation, aside=False)
+        with as_preview(consent.yes or consent.dry_run):
+            _show(reconciliation, is_whole=consent.dry_run)
         previewed = len(reconciliation.effects)
         carry_out(deployment, plan_import(reconciliation), consent)
         if left_out := previewed - len(reconciliation.effects):
@@ -94,23 +100,15 @@ def import_(
         raise Exit(1)
 
 
-def _show(lines: list[Line], *, is_whole: bool) -> None:
-    """A short preview has the rows that need a look first."""
-    kinds, tally = (*_NEED_A_LOOK, RowStatus.SKIPPED, RowStatus.NEW), Counter(line.finding for line in lines)
-    wanted = lines if is_whole else [line for kind in kinds for line in lines if line.finding is kind]
-    if wanted:
-        table(wanted if is_whole else wanted[:_LINES_SHOWN], Line._fields)
-    if not is_whole and len(wanted) > _LINES_SHOWN:
-        say("... and more. --dry-run lists them all.")
-    say(", ".join(f"{tally[finding]:,} {finding}" for finding in RowStatus if tally[finding]) + ".")
-    if tally[RowStatus.NEW] and tally[RowStatus.NOT_IN_FILE] and not tally[RowStatus.STORED]:
+def _show(reconciliation: Reconciliation, *, is_whole: bool) -> None:
+    lines = reconciliation.lines()
+    show_lines(lines, (*_NEED_A_LOOK, RowStatus.SKIPPED, RowStatus.NEW), RowStatus, is_whole=is_whole)
+    findings = {line.finding for line in lines}
+    if {RowStatus.NEW, RowStatus.NOT_IN_FILE} <= findings and RowStatus.STORED not in findings:
         say("We hold events for those days, and no row agrees with any: check how rows match.")
-
-
-def _show_faults(reconciliation: Reconciliation, *, aside: bool) -> None:
-    for fault, numbers in reconciliation.faults.items():
-        more = f" and {len(numbers) - 1:,} more" if numbers[1:] else ""
-        say(f"Row {numbers[0]}{more}: {fault}", aside=aside)
+    show_faults(reconciliation.faults)
+    if is_whole:
+        show_columns(reconciliation.columns, reconciliation.first_message())
 
 
 def _pairs(option: str, texts: Texts, *, from_right: bool = False) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """An event as the inbox holds it, from its arrival to its final state."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
@@ -33,7 +34,7 @@ class Hold(StrEnum):
 
     RETURNED = "returned"
     UNDONE = "undone"
-    IMPORTED = "imported"
+    IMPORTED = "imported"  # Only 0.3.0 and earlier held an event for matching an imported row.
 
 
 class Origin(StrEnum):
@@ -42,6 +43,7 @@ class Origin(StrEnum):
     SENDER = "sender"
     DEAD_LETTER = "dead letter"  # An operator replayed it, so its sender never got a 2xx.
     IMPORT = "import"  # From an operator's file. The sender signed nothing.
+    STATEMENT = "statement"  # Likewise, but the row is an entry of the ledger.
     LEDGER = "ledger"  # A command made it, to carry an entry of the ledger.
 
 
@@ -127,7 +129,16 @@ class EventMetadata(NamedTuple):
     @property
     def is_ledger_entry(self) -> bool:
         """Whether it is ours, and so has no place in the order of its sender's events."""
-        return self.origin == Origin.LEDGER
+        return self.origin in (Origin.LEDGER, Origin.STATEMENT)
+
+    @property
+    def is_imported(self) -> bool:
+        return self.origin in (Origin.IMPORT, Origin.STATEMENT)
+
+    @property
+    def amends_a_row(self) -> bool:
+        """0.3.0 and earlier took the signed delivery of an imported row for a new version of that row."""
+        return is_made_up(self.amends or "")
 
     @property
     def reading(self) -> Reading:
@@ -259,6 +270,11 @@ class StoredEvent(NamedTuple):
         if state is State.PENDING:  # Unless this is its first turn, an operator is sending it.
             return self.mode is not Mode.LIVE
         return state in (*SENT, State.SUPERSEDED) or (state is State.RETRACTED and self.metadata.left_behind)
+
+
+def is_made_up(event_id: str) -> bool:
+    """Whether it is the id that an import gave to a row which lacked the sender's own."""
+    return event_id.startswith("import-") and bool(re.fullmatch(r"import-[0-9a-f]{32}", event_id))
 
 
 def resource_group(source: str, resource_id: str) -> str:

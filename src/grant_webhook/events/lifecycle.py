@@ -15,7 +15,7 @@ class State(StrEnum):
     LOADED = "loaded"  # Imported as history that the application already has. It counts as sent, but was not.
     SUPERSEDED = "superseded"  # Withheld, because a later event of its resource had been sent.
     HELD = "held"  # It may be a real change or a repeat, and only an operator can tell.
-    DUPLICATE = "duplicate"  # Not sent, because it is the signed delivery of an imported row that was erased.
+    DUPLICATE = "duplicate"  # Only 0.2.0 and 0.3.0 gave it, to the signed delivery of a row that was imported.
     IGNORED = "ignored"  # Left out by its source's `event.accept` or `event.when`.
     FAILED = "failed"  # `publish` met an error that no retry can mend.
     ABANDONED = "abandoned"  # Queued, but the consumer gave up on it.
@@ -48,7 +48,6 @@ TRANSITIONS: dict[tuple[State, State], Transition] = {
     (State.PENDING, State.SUPERSEDED): Transition(Actor.PUBLISH, Action.SUPERSEDED),
     (State.PENDING, State.RETRACTED): Transition(Actor.PUBLISH, Action.QUEUED),  # Left behind, and sent on request.
     (State.PENDING, State.HELD): Transition(Actor.PUBLISH, Action.HELD),
-    (State.PENDING, State.DUPLICATE): Transition(Actor.PUBLISH, Action.MATCHED),
     (State.PENDING, State.IGNORED): Transition(Actor.PUBLISH, Action.ARCHIVED),
     (State.PENDING, State.FAILED): Transition(Actor.PUBLISH, Action.FAILED),
     (State.PENDING, State.PENDING): Transition(Actor.PUBLISH, Action.PARTLY_SPLIT),

@@ -11,7 +11,7 @@ from jiter import LosslessFloat
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
 from grant_webhook.events.entry import Entry
-from grant_webhook.events.event import Origin, StoredEvent
+from grant_webhook.events.event import StoredEvent
 from grant_webhook.gate.formats.json import with_payload
 from grant_webhook.gate.limits import MAX_ID_CHARACTERS, MAX_SEQUENCE
 from grant_webhook.gate.mapping import fields
@@ -111,7 +111,7 @@ class Message(CanonicalEvent):
     def of(cls, event: StoredEvent) -> Self:
         """The message for a stored event, without its payload."""
         flags = {"late": event.late, "replay": event.is_replay, "tie": event.tie}
-        fields = event.metadata._asdict() | flags | {"imported": event.metadata.origin == Origin.IMPORT}
+        fields = event.metadata._asdict() | flags | {"imported": event.metadata.is_imported}
         return cls.model_validate(
             fields | {"schema_version": 1, "money": Money.of(event.metadata.money), "payload": None}
         )

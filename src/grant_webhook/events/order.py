@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from grant_webhook.events.audit import trace
-from grant_webhook.events.event import EventMetadata, Mode, Origin, StoredEvent
+from grant_webhook.events.event import EventMetadata, Mode, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.gate.times import from_iso, sortable
 
@@ -103,11 +103,16 @@ def position_of(metadata: EventMetadata, order_by: str) -> str:
 
 def _time_in(metadata: EventMetadata, order_by: str) -> datetime:
     """The time that orders an event. An imported row goes by its own, since it may be months older than its import."""
-    is_by_arrival = order_by == "none" and metadata.origin != Origin.IMPORT
+    is_by_arrival = order_by == "none" and not metadata.is_imported
     return metadata.arrived_at if is_by_arrival else from_iso(metadata.occurred_at)
 
 
 # Versions.
+
+
+def time_of_change(metadata: EventMetadata) -> datetime:
+    """When an event happened, as far as its version shows. A sequence has no time, so there it is the arrival."""
+    return _time_in(metadata, "time" if metadata.order_by == "time" else "none")
 
 
 def version_in(era: Era, metadata: EventMetadata) -> str:

@@ -1,6 +1,5 @@
 """Archives a file that has been reconciled, and admits its new rows in order."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -17,8 +16,9 @@ from grant_webhook.pipeline.admit import Admission
 from grant_webhook.replay.rehearsal import unsent_step
 from grant_webhook.words import plural
 
-INDEX_LAG_SECONDS = 1
 _PART_BYTES = 256 * 1024
+# An ignored row is no event, so nothing could record its erasure, and the next import would bring it back.
+_NOT_ARCHIVED = (RowStatus.ERASED, RowStatus.INVALID, RowStatus.IGNORED)
 
 
 def plan_import(reconciliation: Reconciliation) -> Plan:
@@ -33,9 +33,7 @@ def _run(reconciliation: Reconciliation) -> Iterator[Step]:
     """It compares again first, since events may have come while the operator read the preview."""
     stack, name = reconciliation.stack, reconciliation.source.name
     if match := reconciliation.options.match:
-        # From here on `publish` claims each event's match key. What came since the preview has claimed none.
-        stack.marks.add_match_rule(name, match)
-        time.sleep(INDEX_LAG_SECONDS)
+        stack.marks.add_match_rule(name, match)  # So that a later import by other fields still knows these rows.
     reconciliation.compare()
     archive = partial(stack.archive.put_imported_rows, name, reconciliation.file_sha256)
     list(in_parallel(archive, _parts(reconciliation)))
@@ -45,10 +43,10 @@ def _run(reconciliation: Reconciliation) -> Iterator[Step]:
 
 
 def _parts(reconciliation: Reconciliation) -> Iterator[list[ArchivedRow]]:
-    """Of a row that was erased, is invalid or is no event, only the number is archived."""
+    """A row that is not archived leaves only its number."""
     part, size = [], 0
     for number, line in reconciliation.report.items():
-        if (row := reconciliation.rows.get(number)) and line.finding not in (RowStatus.ERASED, RowStatus.INVALID):
+        if (row := reconciliation.rows.get(number)) and line.finding not in _NOT_ARCHIVED:
             event_ids = tuple(dict.fromkeys((*row.known_ids, row.event.event_id)))
             part.append(ArchivedRow(number, event_ids, row.envelope.request.headers, row.event.payload))
         else:
@@ -64,8 +62,6 @@ def _parts(reconciliation: Reconciliation) -> Iterator[list[ArchivedRow]]:
 def _admit(reconciliation: Reconciliation, row: MappedRow) -> Step:
     stack, name, event = reconciliation.stack, reconciliation.source.name, row.event
     step = unsent_step(name, event)
-    if row.match_key and stack.marks.claim(name, row.match_key, event.event_id) != event.event_id:
-        return step
     place = f"import:{reconciliation.file_sha256}/{row.number}"
     request = row.envelope.request._replace(received_at=stack.now(), url=place)
     passed = Passed(row.envelope._replace(request=request), [event], [])

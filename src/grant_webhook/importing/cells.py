@@ -20,7 +20,13 @@ class DateOrder(StrEnum):
 class Number(str):
     """A cell that is stored as a number. It is written as in JSON, so its decimal mark is not in doubt."""
 
-    is_shown_with_decimals = False
+    __slots__ = ()
+
+
+class Merged(str):
+    """The empty cell that a workbook has wherever another cell is merged over it."""
+
+    __slots__ = ()
 
 
 class Unreadable(str):

@@ -36,6 +36,11 @@ class ImportOptions(NamedTuple):
     late: bool = False
     no_send: bool = False
 
+    @property
+    def fields(self) -> set[str]:
+        """Those that the operator has said how to fill."""
+        return {*self.columns.values(), *self.constants, *self.computed}
+
 
 class Columns:
     """A column finds its field among those of the source's rules, the options, and `examples` of signed payloads."""
@@ -84,6 +89,12 @@ class Columns:
             last_step = field.rpartition(".")[2]
             if field not in self.of_field and field not in options.computed and last_step in self.of_field:
                 self.of_field[field] = self.of_field.pop(last_step)
+
+    def landings(self) -> Iterator[tuple[str, str]]:
+        """Each column, constant or expression, with the field that it fills."""
+        yield from ((column, field) for field, column in self.of_field.items())
+        yield from ((f"--set {value}", field) for field, value in self._options.constants.items())
+        yield from ((f"--compute {expression}", field) for field, expression in self._options.computed.items())
 
     def _field(self, column: str) -> str:
         if field := self.stated_field(column):

@@ -10,12 +10,13 @@ from grant_webhook.aws.archive import Erased, Gone, RecordKey
 from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.audit import trace
-from grant_webhook.events.event import StoredEvent
+from grant_webhook.events.event import StoredEvent, is_made_up
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import Span, from_iso
 from grant_webhook.importing.mapping import MappedRow
-from grant_webhook.importing.matching import fields_of, id_key, imported_id, is_imported_id, match_key
+from grant_webhook.importing.matching import fields_of, id_key, imported_id, match_key
 from grant_webhook.operations.plan import ShowProgress
+from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.listing import find, payload_if_kept
 from grant_webhook.records.selection import Selection
 
@@ -58,12 +59,16 @@ class KnownEvents:
         for event, payload in progress(self._unread(), "stored events read"):
             own, time = event.metadata, from_iso(event.metadata.occurred_at)
             self._seen.add((trace(own.event_id), own.ignored))
-            key = match_key(self._match, own, fields_of(payload)) if payload else None
-            if payload and not is_imported_id(own.event_id):
+            fields = fields_of(payload) if payload else {}
+            key = match_key(self._match, own, fields) if payload else None
+            if payload and not is_made_up(own.event_id):
                 self.match_fields_found = self.match_fields_found or key is not None
             shared = keys & {key, id_key(own.event_id), id_key(own.amends or "")}
             if _takes_its_id(event) and (shared or own.resource_id in resources or span[0] <= time < span[1]):
-                is_matched_otherwise = is_imported_id(own.event_id) and own.event_id != imported_id(key or "")
+                own_keys = key, match_key(self._match, own, fields, str.casefold)  # 0.3.0 ignored the case of ids.
+                is_matched_otherwise = is_made_up(own.event_id) and all(
+                    own.event_id != imported_id(one or "") for one in own_keys
+                )
                 is_opaque = is_matched_otherwise or (bool(self._match) and key is None)
                 known = Known(event, time, is_opaque, payload if shared else None)
                 found.append(known)
@@ -88,7 +93,7 @@ class KnownEvents:
                 index[_RECORDS_ID, own.resource_id] = known
                 if known.is_opaque:
                     index[_NOT_COMPARABLE, own.resource_id] = known
-                if own.sequence is not None and known.event.state is not State.RETRACTED:
+                if own.sequence is not None and self._holds_its_number(known):
                     index[_SAME_SEQUENCE, own.resource_id, own.sequence] = known
                 else:
                     index[_SAME_TIME, own.resource_id, own.sequence, own.event_type, known.time] = known
@@ -105,6 +110,13 @@ class KnownEvents:
             )
             if key := next((key for key in keys if key in index), None):
                 yield row, index[key], key[0]
+
+    def _holds_its_number(self, known: Known) -> bool:
+        """A restart frees the old numbers. It cannot mark an event that was erased, so the watermark must tell."""
+        own = known.event.metadata
+        if known.is_erased and own.order_by == "sequence":
+            return not Resource.of(self._stack, own).watermark.era.restart.leaves_behind(own)
+        return known.event.state is not State.RETRACTED
 
     def _unread(self) -> Iterator[tuple[StoredEvent, bytes | None]]:
         """The inbox's events, and then those that have expired from it. Payloads are read only to match by them."""

@@ -1,12 +1,13 @@
 """Maps a file's rows to events, by their source's rules and the operator's options."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import Any
 
 from grant_webhook.aws.archive import IMPORT_METHOD
+from grant_webhook.events.money import may_have_money
 from grant_webhook.gate.auth.keys import Key
 from grant_webhook.gate.formats.document import parse
 from grant_webhook.gate.formats.json import document_of, members_of, parse_json, value_at
@@ -23,6 +24,7 @@ from grant_webhook.importing.reading import MAX_ROW_CHARACTERS, Row
 from grant_webhook.importing.values import Fault, ValueReader, Values
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import Effect
+from grant_webhook.sources.reader import statement_layout
 from grant_webhook.sources.validation import expression_mistakes
 
 _HEADER_PREFIX = "header:"  # A field that starts so stands for a header of the sender's request.
@@ -60,6 +62,26 @@ def why_rows_have_no_id(source: Source, options: ImportOptions) -> str | None:
         if given.isdisjoint(_HEADER_PREFIX + name for name in names.lower().split("|")):
             option = f"--column 'COLUMN={_HEADER_PREFIX}{names.partition('|')[0]}'"
             return f"The ids of {source.name} come from a header (if the file has it, pass {option}), {advice}"
+    return None
+
+
+def why_rows_could_count_twice(source: Source, rows: Iterable[MappedRow]) -> str | None:
+    """With --match, a row and its signed delivery both go out. Only a shared resource and entry make them one."""
+    events = [row.event for row in rows if not row.event.ignored]
+    command = f"grant-webhook events import {source.name} FILE"
+    if any(may_have_money(source, event.event_type) for event in events):
+        if statement_layout(source.preset).columns:
+            return f"These rows are payments. Import the sender's own export as a statement, with no options: {command}"
+        if not source.money.id:
+            return (
+                "These rows are payments, and each would count beside its signed delivery. Import the file as a "
+                f"statement, with the ids that the sender gives them: {command} --column 'COLUMN=money.id'"
+            )
+    if any(event.resource_id is None for event in events):
+        return (
+            "--match needs each row to have a resource. Without one, nothing would tell your application that a row "
+            "and its signed delivery are one event. Give the rows their resource, or the sender's ids."
+        )
     return None
 
 
@@ -105,12 +127,12 @@ class RowMapper:
 
     def map(self, row: Row) -> MappedRow:
         """Raises InvalidRow."""
+        request, values = self.request_of(row)
+        envelope = self.envelope_of(request)
         try:
-            request, values = self._request(row)
-            envelope = redacted(self._source, request, self._keys, None, None)
             document = parse(self._source.body, envelope.request.body)
-        except ValueError as error:
-            raise InvalidRow(Fault("", error.detail if isinstance(error, Refusal) else str(error))) from None
+        except Refusal as refusal:
+            raise InvalidRow(Fault("", refusal.detail)) from None
         source = self._source
         if all(value_at(document.value, field) is None for field in fields_read(source.event.when)):
             source = source._replace(event=source.event._replace(when=""))  # The row lacks all that the filter reads.
@@ -140,6 +162,16 @@ class RowMapper:
             raise InvalidRow(Fault("", "it is dated in the future"))
         return mapped
 
+    def request_of(self, row: Row) -> tuple[Request, Values]:
+        """What stands for the request that never came. Raises InvalidRow."""
+        try:
+            return self._request(row)
+        except ValueError as error:
+            raise InvalidRow(Fault("", error.detail if isinstance(error, Refusal) else str(error))) from None
+
+    def envelope_of(self, request: Request) -> Envelope:
+        return redacted(self._source, request, self._keys, None, None)
+
     def _request(self, row: Row) -> tuple[Request, Values]:
         """A row of JSON keeps its own bytes, unless a value changes."""
         if row.fault:
@@ -163,7 +195,7 @@ class RowMapper:
         """Every field that a row lacks, where the gate would name only the first."""
         rules, faulty = self._source.event, {fault.field for fault in values.faults}
         needed = [
-            ("event_id", rules.id, "--match and --column"),
+            ("event_id", rules.id, "--column" if rules.id == ("money.id",) else "--match and --column"),
             ("event_type", rules.type, "--column and --set"),
             ("occurred_at", rules.occurred_at, "--occurred-at"),
         ]

@@ -4,7 +4,7 @@ A file seldom spells an event as its sender does. So only the fields that both h
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
@@ -32,19 +32,22 @@ def fields_of(payload: bytes, varies: Iterable[str] = ()) -> Fields:
     return {".".join(path): value for path, value in found if not isinstance(value, dict | list)}
 
 
-def match_key(paths: Sequence[str], event: Mapped, fields: Fields) -> str | None:
+def _unless_an_id(text: str) -> str:
+    """Case makes no difference to a word or an address. It does to an id, as Salesforce's show."""
+    return text if "@" not in text and any(map(str.isdigit, text)) else text.casefold()
+
+
+def match_key(
+    paths: Sequence[str], event: Mapped, fields: Fields, fold: Callable[[str], str] = _unless_an_id
+) -> str | None:
     """Hash an event's values at these paths, so that events which agree there share a key. None if one is missing."""
-    values = [meaning(getattr(event, path) if path in CANONICAL else fields.get(path)).casefold() for path in paths]
-    return digest(*paths, *values) if all(values) else None
+    values = [meaning(getattr(event, path) if path in CANONICAL else fields.get(path)) for path in paths]
+    return digest(*paths, *map(fold, values)) if all(values) else None
 
 
 def imported_id(key: str) -> str:
     """The id of a row whose file cannot give the sender's own."""
     return f"import-{key}"
-
-
-def is_imported_id(event_id: str) -> bool:
-    return bool(re.fullmatch(r"import-[0-9a-f]{32}", event_id))
 
 
 def id_key(event_id: str) -> str:

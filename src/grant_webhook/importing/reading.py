@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grant_webhook.gate.numerals import DecimalMark
-from grant_webhook.importing.cells import Unreadable, days_in, numbers_in
+from grant_webhook.importing.cells import Merged, Unreadable, days_in, numbers_in
 from grant_webhook.importing.columns import Columns, ImportOptions
 from grant_webhook.operations.errors import Failure, WrongCall
 
@@ -23,6 +23,7 @@ _DELIMITERS = ",;\t|"
 _LESS_THAN_A_CENT = Decimal("0.005")  # A workbook's sum has the error of binary fractions.
 _TITLE_ROWS = 50  # The header is sought among so many.
 _STARTS_AS_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|$))')
+_GUARDED = re.compile(r'\A="([^"]*)"\Z')  # An exporter writes ="00123", so that a spreadsheet keeps the zeros.
 _VALUE_STARTS = re.compile(r"[^\s,]|\Z")
 _DECODER = json.JSONDecoder(parse_int=len, parse_float=len)  # It only finds where a value ends.
 # An id, an address, or a whole row that has another delimiter.
@@ -38,18 +39,37 @@ class Row(NamedTuple):
 
 def rows_of(path: Path, options: ImportOptions, columns: Columns) -> list[Row]:
     """Raises Failure if the file as a whole cannot be read."""
+    content = _content(path, options)
+    if isinstance(content, list):
+        return list(_table_rows(content, columns, is_ragged=True))
+    if _STARTS_AS_JSON.match(content):
+        return list(_json_rows(content.rstrip()))
+    return list(_table_rows(_csv_records(content, columns), columns, is_ragged=False))
+
+
+def has_column(path: Path, options: ImportOptions, name: str) -> bool:
+    """Whether a table has this heading near its top. Raises Failure if the file as a whole cannot be read."""
+    content = _content(path, options, _TITLE_ROWS)
+    if isinstance(content, str):
+        lines = [] if _STARTS_AS_JSON.match(content) else content.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
+        content = [re.split(f"[{_DELIMITERS}]", line) for line in lines]
+    return any(cell.strip(' "').casefold() == name.casefold() for cells in content for cell in cells)
+
+
+def _content(path: Path, options: ImportOptions, most_rows: int | None = None) -> str | list[list[str]]:
+    """A file's text, or a workbook's cells."""
     with path.open("rb") as file:
         start = file.read(len(_ZIP))
     if start == _ZIP:
         from grant_webhook.importing.workbook import sheet_rows  # noqa: PLC0415 - slow to load, and no function has it
 
-        return list(_table_rows(sheet_rows(path, options.sheet), columns, is_ragged=True))
+        return sheet_rows(path, options.sheet, most_rows)
     if start == _OLD_WORKBOOK:
         raise Failure(f"{path} is an .xls workbook, or has a password. Save it as .xlsx without one, or as CSV.")
     text = _text(path, options.encoding)
-    if _STARTS_AS_JSON.match(text):
-        return list(_json_rows(text.rstrip()))
-    return list(_table_rows(_csv_records(text, columns), columns, is_ragged=False))
+    if re.match(r"\s*<[!?a-zA-Z]", text):
+        raise Failure(f"{path} is HTML or XML, whatever its name says. Open it in a spreadsheet, and save it as .xlsx.")
+    return text
 
 
 def table_of(rows: list[Row]) -> list[dict[str, str]]:
@@ -98,7 +118,7 @@ def _csv_records(text: str, columns: Columns) -> list[list[str]]:
     def records(delimiter: str, *, strict: bool) -> Iterator[list[str]]:
         lines = (line[0] for line in re.finditer(r".*\n|.+", text))
         for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict):
-            yield [cell.strip() for cell in cells]
+            yield [_GUARDED.sub(r"\1", cell.strip()) for cell in cells]
 
     def fit(delimiter: str) -> tuple[int, int]:
         first = islice(records(delimiter, strict=False), _TITLE_ROWS)
@@ -128,6 +148,7 @@ def _table_rows(records: list[list[str]], columns: Columns, *, is_ragged: bool) 
         raise Failure(f"Two columns are named {repeated[0]}: rename one.")
     columns.take_header(list(names.values()))
     first, width = records.index(header) + 1, max(names) + 1
+    _refuse_merged(first, header)
     totals = _Totals(columns)
     for number, cells in enumerate(records[first:], start=first + 1):
         if not any(cells) or cells == header:
@@ -137,11 +158,18 @@ def _table_rows(records: list[list[str]], columns: Columns, *, is_ragged: bool) 
         if not is_long and (skipped := totals.why_no_event(named)):
             yield Row(number, {}, skipped=skipped)
             continue
+        _refuse_merged(number, cells)
         totals.rows.append(named)
         if is_long or (len(cells) < width and not is_ragged):
             yield Row(number, {}, f"it has {len(cells)} cells, and the header has {width}")
         else:
             yield Row(number, named)
+
+
+def _refuse_merged(number: int, cells: list[str]) -> None:
+    """Whether a merged value belongs to each of its cells, or to one, only whoever wrote it knows."""
+    if any(isinstance(cell, Merged) for cell in cells):
+        raise Failure(f"Row {number} has merged cells. Unmerge them, and give each cell its own value.")
 
 
 class _Totals:
@@ -166,7 +194,10 @@ class _Totals:
         if not totals:
             return f"it is only a note: {label[:60]}" if starts_with_label else None
         # A label where an id belongs is no donor's name. Without one, a number may be an id, or a second gift.
-        if starts_with_label and any(map(self._identifies, labelled)):
+        is_a_label_for_an_id = starts_with_label and any(map(self._identifies, labelled))
+        if is_a_label_for_an_id and self.rows and self._after_last_total == len(self.rows):
+            return f"it follows a total, and is no event: {label[:60]}"
+        if is_a_label_for_an_id:
             has_id, fewest_rows = all(map(self._identifies, totals)), 1
         else:
             has_id, fewest_rows = any(map(self._identifies, totals)), 2

@@ -12,21 +12,30 @@ from typing import NamedTuple
 
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.stack import Stack
-from grant_webhook.events.event import Origin
+from grant_webhook.events.event import Content, Origin, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
+from grant_webhook.events.message import Message
 from grant_webhook.events.order import position
 from grant_webhook.gate.times import EPOCH, Span
 from grant_webhook.gate.verdict import Passed
 from grant_webhook.importing.columns import ImportOptions, PlaceInDay, fields_read
 from grant_webhook.importing.known import Known, KnownEvents
-from grant_webhook.importing.mapping import InvalidRow, MappedRow, RowMapper, why_rows_have_no_id
+from grant_webhook.importing.mapping import (
+    InvalidRow,
+    MappedRow,
+    RowMapper,
+    why_rows_could_count_twice,
+    why_rows_have_no_id,
+)
 from grant_webhook.importing.matching import Fields, differences, fields_of, id_key, imported_id, match_key
 from grant_webhook.importing.reading import rows_of, table_of
-from grant_webhook.importing.units import Units
+from grant_webhook.importing.units import questions_about_units
 from grant_webhook.importing.values import Fault
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, ShowProgress, Step, no_progress
+from grant_webhook.pipeline.admit import metadata_of
+from grant_webhook.pipeline.entries import with_entry
 from grant_webhook.records.listing import find, payload_if_kept
 from grant_webhook.records.selection import Selection
 from grant_webhook.replay.readmit import source_for_replay
@@ -84,12 +93,12 @@ class Reconciliation:
             self.file_sha256 = file_digest(file, "sha256").hexdigest()
         self.report: dict[int, Line] = {}  # By the row's number.
         self.rows: dict[int, MappedRow] = {}  # Those that map to an event.
-        self.faults = defaultdict[Fault, list[int]](list)  # The numbers of the rows that have each.
+        self.faults: dict[int, tuple[Fault, ...]] = {}  # By the row's number.
 
         examples = _example_payloads(stack, name)
         self._path = path
         self._mapper = RowMapper(source, options, examples, stack.secrets.read(name).keys, stack.now(), deployment.zone)
-        self._units = Units(source, examples, self._mapper.columns)
+        self._examples, self.columns = examples, self._mapper.columns
         self._known = KnownEvents(stack, name, options.match)
         self._match_rules = stack.marks.match_rules(name)
 
@@ -105,9 +114,7 @@ class Reconciliation:
         except Failure as failure:
             self._mapper.columns.mistakes.append(str(failure))
             return
-        table = table_of(rows)
-        self._mapper.values.survey(table)
-        self._units.survey(table)
+        self._mapper.values.survey(table_of(rows))
         has_ids = not why_rows_have_no_id(self.source, self.options)
         for row in progress(rows, "rows read"):
             self.report[row.number] = Line(row.number, RowStatus.SKIPPED, detail=row.skipped)
@@ -150,9 +157,20 @@ class Reconciliation:
                 f"No signed event of {self.source.name} has {' and '.join(self.options.match)}, so no row could match "
                 "one. --match takes the fields as `events show` has them, and --column gives a column that name."
             )
-        failures = [Failure(cause) for cause in (*causes, *self._doubts_about_ids(), *self._units.doubts())]
+        if self.options.match and (why := why_rows_could_count_twice(self.source, self.rows.values())):
+            return [WrongCall(why)]
+        causes += (*self._doubts_about_ids(), *questions_about_units(self.source, self._examples, self.columns))
         no_id = why_rows_have_no_id(self.source, self.options)
-        return [WrongCall(no_id), *failures] if no_id else failures
+        return [*([WrongCall(no_id)] if no_id else ()), *map(Failure, causes)]
+
+    def first_message(self) -> bytes | None:
+        """As the application would get it, but for the version, which only sending gives it."""
+        if not (row := next(iter(self._new_rows()), None)):
+            return None
+        metadata = metadata_of(self.stack, self.source, row.envelope, row.event, "")._replace(origin=Origin.IMPORT)
+        content = Content(None, row.event.payload.decode())
+        event = StoredEvent(metadata, State.PENDING, "", row.effect is Effect.SENT_LATE, content=content)
+        return Message.of(with_entry(self.stack, self.source, event)).to_json(row.event.payload)
 
     def lines(self) -> list[Line]:
         """Each row, and then what we hold for the file's days and the file lacks."""
@@ -210,8 +228,6 @@ class Reconciliation:
             excused = self._mapper.values.time_fields if is_near else ()
             names = differences(row.event, fields, event.metadata, theirs)
             differing.append([name for name in names if name not in excused])
-            if event.metadata.origin != Origin.IMPORT:
-                self._units.compare(fields, theirs)
         closest = min(differing, key=len)
         return (RowStatus.DIFFERS, f"in {_named(closest)}") if closest else (RowStatus.STORED, None)
 
@@ -291,8 +307,7 @@ class Reconciliation:
     def _set_invalid(self, number: int, *faults: Fault) -> None:
         detail = "; ".join(map(str, faults))
         self.report[number] = self.report[number]._replace(finding=RowStatus.INVALID, detail=detail)
-        for fault in faults:
-            self.faults[fault._replace(cell="")].append(number)
+        self.faults[number] = faults
 
     def _times(self) -> list[datetime]:
         return [row.earliest for row in self.rows.values() if not row.event.ignored]

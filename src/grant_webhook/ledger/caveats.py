@@ -22,7 +22,7 @@ class Why(StrEnum):
     EXPIRED = "Not counted, because it is no longer known whether the event was a mistake"
     RETRACTED = "Not counted, because an earlier release retracted the event and did not record whether it was wrong"
     ERASED = "Not counted, because the event was erased and its amount was not kept in the ledger"
-    IMPORTED = "Not counted, because the event came from a file that does not give its amount"
+    IMPORTED = "Not counted, because the event came from a file, and has no entry until a statement gives it one"
     TIE = "Counted, but two events of the same moment disagree, so the later to arrive was taken"
     SCATTERED = "Counted, but the entry's events are about different resources, so their order is not known"
     AHEAD = "Counted, but dated more than a day after it arrived, so an export of that date can miss it"
@@ -61,6 +61,7 @@ def why_uncounted(source: Source, event: StoredEvent, reading: Reading) -> Why |
 
 def why_doubtful(source: Source, event: StoredEvent, reading: Reading) -> Why | None:
     """For an event whose entry counts."""
-    if event.state is State.ERASED and event.metadata.erased_under != rules_digest(source):
+    was_read_by_rules = event.state is State.ERASED and not event.metadata.is_ledger_entry
+    if was_read_by_rules and event.metadata.erased_under != rules_digest(source):
         return Why.OLD_RULES
     return Why.AHEAD if reading.fault else None

@@ -30,7 +30,7 @@ WHAT COULD CHANGE THE TOTALS
 def write_ledger(folder: ExportFolder, ledger: Ledger, columns: list[str], zone: tzinfo) -> None:
     """`columns` names the fields that the ledger was asked for."""
     with folder.sheet(ENTRIES, [*_COLUMNS, *columns]) as write:
-        for source, entry, event_id, fields in ledger.lines():
+        for source, entry, event_id, fields, *_ in ledger.lines():
             amounts = (f"{amount:f}" for amount in (entry.amount, entry.refunded, entry.net))
             names = spreadsheet_cell(source), spreadsheet_cell(entry.id)
             write([*names, entry.date, entry.currency, *amounts, spreadsheet_cell(event_id), *map(field_cell, fields)])

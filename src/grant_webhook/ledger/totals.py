@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain, groupby
@@ -26,11 +27,11 @@ from grant_webhook.events.lifecycle import State
 from grant_webhook.events.money import may_have_money
 from grant_webhook.gate.formats.json import parse_json, value_at
 from grant_webhook.gate.outcome import Refusal
-from grant_webhook.gate.times import EPOCH, from_iso
+from grant_webhook.gate.times import EPOCH, from_iso, iso
 from grant_webhook.ledger.caveats import Caveat, Why, why_doubtful, why_uncounted
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.plan import ShowProgress, no_progress
-from grant_webhook.pipeline.entries import entry_of, is_amended
+from grant_webhook.pipeline.entries import entry_of, is_overtaken
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.listing import expired, find, sources_meant
 from grant_webhook.records.selection import Selection
@@ -43,7 +44,8 @@ _OF_ANY_TIME = (Cause.SILENCE, Cause.MONEY)
 # It is kept on disk, so that memory does not grow with the ledger.
 _SCHEMA = """
     CREATE TABLE seen (event_id, source_key, PRIMARY KEY (event_id, source_key) ON CONFLICT IGNORE);
-    CREATE TABLE said (source, id, version, received_at, event_id, resource_id, is_original, is_chosen, entry, fields);
+    CREATE TABLE said (source, id, version, received_at, event_id, resource_id, as_of,
+        is_erased, is_original, is_chosen, entry, fields);
     CREATE INDEX by_entry ON said (source, id, version DESC, received_at DESC);
     CREATE TABLE relatives (source, resource_id, first_id, UNIQUE (source, resource_id, first_id) ON CONFLICT IGNORE);
     CREATE TABLE caveats (why, source, event_id, detail);
@@ -57,6 +59,10 @@ class Line(NamedTuple):
     entry: Entry
     event_id: str  # Of the event that it rests on.
     fields: Sequence[Any]  # That event's value for each field that was asked for.
+    resource_id: str | None
+    version: str
+    as_of: datetime  # When that event happened.
+    is_erased: bool  # Whether any event of the entry was.
 
 
 class Total(NamedTuple):
@@ -97,6 +103,7 @@ class Said(NamedTuple):
     version: str = ""
     fields: Sequence[Any] = ()
     caveat: Caveat | None = None
+    as_of: str = ""
 
 
 class _Stored(NamedTuple):
@@ -106,6 +113,8 @@ class _Stored(NamedTuple):
     received_at: str
     event_id: str
     resource_id: str | None
+    as_of: str
+    is_erased: bool
     is_original: bool  # It is neither an amendment nor a stand-in, each of which is meant to take another's place.
     is_chosen: bool
     entry: bytes
@@ -115,14 +124,15 @@ class _Stored(NamedTuple):
 def read_totals(deployment: Deployment, period: Selection) -> Summary:
     """`period` has only a source, and the span in which the entries are dated."""
     with Ledger(deployment, period) as ledger:
-        ledger.read_the_rest()
+        ledger.read_entries()
+        ledger.read_caveats()
         return ledger.summary()
 
 
 class Ledger(AbstractContextManager["Ledger"]):
     """The entries of a selection: those dated in its period and, if it asks for more than that, that its events have.
 
-    A caller that reads the selection's events anyway may `read` and `add` them. Then it calls `read_the_rest`.
+    A caller that reads the selection's events anyway may `read` and `add` them. Then it calls `read_entries`.
     """
 
     def __init__(self, deployment: Deployment, selection: Selection, fields: Sequence[str] = ()) -> None:
@@ -157,7 +167,9 @@ class Ledger(AbstractContextManager["Ledger"]):
         if why is None and entry and event.counts:
             doubt = why_doubtful(source, event, reading) if self._is_in_period(entry) else None
             caveat = Caveat(doubt, metadata.source, metadata.event_id, str(entry)) if doubt else None
-            return Said(event, entry, self._version(metadata), self._values(event), caveat)
+            behind = (metadata.stands_for and stack.inbox.get(EventKey.of(source.name, metadata.stands_for))) or event
+            as_of = iso(order.time_of_change(behind.metadata))
+            return Said(event, entry, self._version(metadata), self._values(behind), caveat, as_of)
         if why is None or not self._may_matter(why, metadata, entry):
             return Said(event)
         return Said(event, caveat=Caveat(why, metadata.source, metadata.event_id, str(entry or reading.fault or "")))
@@ -180,14 +192,20 @@ class Ledger(AbstractContextManager["Ledger"]):
             about = metadata.received_at, metadata.stands_for or metadata.event_id, metadata.resource_id
             is_original = not (metadata.amends or metadata.is_ledger_entry)
             texts = jiter.to_json(entry.to_json()), jiter.to_json(fields)
-            row = _Stored(metadata.source, entry.id, said.version, *about, is_original, is_chosen, *texts)
-            self._notes.execute("INSERT INTO said VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            flags = said.event.state is State.ERASED, is_original, is_chosen
+            row = _Stored(metadata.source, entry.id, said.version, *about, said.as_of, *flags, *texts)
+            self._notes.execute("INSERT INTO said VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
-    def read_the_rest(self, progress: ShowProgress = no_progress) -> None:
+    def read_entries(self, progress: ShowProgress = no_progress) -> None:
         """Read each other event that could change one of the entries, such as a refund that came after the period."""
-        listed = self._of_the_period() if self._is_whole_period else self._relatives()
+        self.read_also(self._of_the_period() if self._is_whole_period else self._relatives(), progress)
+
+    def read_also(self, listed: Iterable[EventMetadata], progress: ShowProgress = no_progress) -> None:
         for said in progress(in_parallel(lambda pair: self.read(*pair), self._unseen(listed)), "entries read"):
             self.add(said, is_chosen=self._is_whole_period)
+
+    def read_caveats(self) -> None:
+        """Once the entries are read, add what could change them, beyond the events that were not counted."""
         for _, doubt in self._standing():
             if doubt:
                 self._add_caveat(doubt)
@@ -202,9 +220,9 @@ class Ledger(AbstractContextManager["Ledger"]):
                 detail = "" if name in self._deployment.described else "no sources.toml at hand describes it"
                 self._add_caveat(Caveat(Why.NO_RULES, name, detail=detail))
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self, *, of_any_date: bool = False) -> Iterator[Line]:
         """By source and id."""
-        return (line for line, _ in self._standing())
+        return (line for line, _ in self._standing(of_any_date=of_any_date))
 
     def caveats(self) -> Iterator[Caveat]:
         for why in Why:
@@ -225,15 +243,16 @@ class Ledger(AbstractContextManager["Ledger"]):
                 shown[caveat.why].append(caveat)
         return Summary([totals[key] for key in sorted(totals)], dict(shown), counts)
 
-    def _standing(self) -> Iterator[tuple[Line, Caveat | None]]:
+    def _standing(self, *, of_any_date: bool = False) -> Iterator[tuple[Line, Caveat | None]]:
         """Each entry of the selection, and any doubt about which of its events is the last."""
         rows = self._notes.execute("SELECT * FROM said ORDER BY source, id, version DESC, received_at DESC")
         for _, same_entry in groupby(map(_Stored._make, rows), lambda row: (row.source, row.id)):
             last, *others = said = list(same_entry)
             entry = Entry.from_json(jiter.from_json(last.entry))
-            if self._is_in_period(entry) and any(one.is_chosen for one in said):
+            if (of_any_date or self._is_in_period(entry)) and any(one.is_chosen for one in said):
                 fields = jiter.from_json(last.fields, float_mode="lossless-float")
-                yield Line(last.source, entry, last.event_id, fields), _doubt(entry, last, others)
+                standing = last.resource_id, last.version, from_iso(last.as_of), any(one.is_erased for one in said)
+                yield Line(last.source, entry, last.event_id, fields, *standing), _doubt(entry, last, others)
 
     def _of_the_period(self) -> Iterator[EventMetadata]:
         for name in self.sources:
@@ -296,7 +315,7 @@ class Ledger(AbstractContextManager["Ledger"]):
         if why is Why.IGNORED:  # The sender may have sent it again since it became wanted.
             accepted = self._stack.inbox.get(EventKey.of(metadata.source, metadata.event_id))
             return accepted is None or accepted.metadata.arrival == metadata.arrival  # An erasure reserves its id.
-        return not is_amended(self._stack, metadata) if why in (Why.UNREADABLE, Why.IMPORTED) else True
+        return entry is not None or not is_overtaken(self._stack, metadata)
 
     def _is_in_period(self, entry: Entry) -> bool:
         since, until, moment = self._period.occurred_since, self._period.occurred_until, entry.moment(self._zone)
@@ -316,8 +335,6 @@ class Ledger(AbstractContextManager["Ledger"]):
         """The fields that were asked for. After an erasure, only those that it kept are there."""
         if not self._fields:
             return []
-        if event.metadata.stands_for:
-            event = self._stack.inbox.get(EventKey.of(event.metadata.source, event.metadata.stands_for)) or event
         document = None
         try:
             document = parse_json(self._stack.archive.payload_of(event)).value

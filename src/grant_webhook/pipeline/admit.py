@@ -54,17 +54,20 @@ class Admission:
         origin: Origin = Origin.SENDER,
         *,
         batch_id: str | None = None,
-        amends: str | None = None,
+        complete: Callable[[EventMetadata], EventMetadata] = lambda metadata: metadata,
         record: Callable[..., None] = audit.record,
     ) -> None:
-        """With the `batch_id` of an earlier attempt, what that attempt stored counts as new, and not as duplicates."""
+        """With the `batch_id` of an earlier attempt, what that attempt stored counts as new, and not as duplicates.
+
+        `complete` adds to each event's metadata what only the caller knows.
+        """
         self._stack = stack
         self._source = source
         self._passed = passed
         self._envelope = passed.envelope
         self._origin = origin
         self._batch_id = batch_id
-        self._amends = amends
+        self._complete = complete
         self._record = record
         self._inline = _inline_envelope(passed)
         self._erased: Collection[str] = ()
@@ -133,7 +136,7 @@ class Admission:
         return resource_id is not None and any(
             other.is_dated and since < other.arrived_at < self._envelope.request.received_at
             for other in self._stack.inbox.latest_of_resource(self._source.name, resource_id)
-            if other.origin != Origin.IMPORT and not (other.amends or other.ignored)
+            if not (other.is_imported or other.amends or other.ignored)
         )
 
     def _signed_at(self) -> float | None:
@@ -211,14 +214,15 @@ class Admission:
     def _metadata(self, index: int, event: Event, run: Run) -> EventMetadata:
         arrival = digest(self._batch_id, event.event_id, str(index))[:16] if self._batch_id else self._stack.new_id()
         metadata = metadata_of(self._stack, self._source, self._envelope, event, arrival, index)
-        if self._origin is Origin.IMPORT:  # Its signed delivery can come at any time.
+        metadata = metadata._replace(origin=self._origin)
+        if metadata.is_imported:  # Its signed delivery can come at any time.
             metadata = metadata._replace(ttl_seconds=None, is_history=not self._source.to)
         if self._source.event.amend and not event.ignored:
             steady = without_varying(parse_json(event.payload).value, self._source.event.varies)
             metadata = metadata._replace(payload_hash=sha256(jiter.to_json(steady)).hexdigest()[:16])
         # Sending a delayed event could leave the application on a state that its sender has since left.
         hold = Hold.UNDONE if run.is_undone and event.resource_id is not None else None
-        return metadata._replace(origin=self._origin, amends=self._amends, run=run.number or 0, hold=hold)
+        return self._complete(metadata._replace(run=run.number or 0, hold=hold))
 
 
 def metadata_of(

@@ -6,9 +6,10 @@ from datetime import UTC
 from grant_webhook.aws.archive import Erased, Gone
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.entry import Reading
-from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin, StoredEvent
+from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin, StoredEvent, is_made_up
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.money import may_have_money, read_money
+from grant_webhook.events.order import time_of_change
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import from_iso, time_zone
 
@@ -36,6 +37,9 @@ def _from_payload(stack: Stack, source: Source, event: StoredEvent) -> Reading:
     metadata = event.metadata
     if metadata.batch_size or not may_have_money(source, metadata.event_type):
         return Reading()
+    first_id = metadata.event_id if metadata.amends_a_row else metadata.first_id
+    if is_made_up(first_id) and not source.money.id:  # It would count beside its delivery, which has another id.
+        return Reading()
     try:
         zone = time_zone(stack.settings.time_zone)
     except ValueError:
@@ -47,14 +51,13 @@ def _from_payload(stack: Stack, source: Source, event: StoredEvent) -> Reading:
         erased = error.event if isinstance(error, Erased) else None
         return erased.reading if erased else Reading(fault="its content is not in the archive")
     occurred_at = from_iso(metadata.claimed_at or metadata.occurred_at)
-    return read_money(source, payload, metadata.first_id, occurred_at, metadata.arrived_at, zone or UTC)
+    return read_money(source, payload, first_id, occurred_at, metadata.arrived_at, zone or UTC)
 
 
 def _as_amendment(stack: Stack, source: Source, metadata: EventMetadata, own: Reading) -> Reading:
     """An amendment takes over its original's entry, whatever it changes. Otherwise both would count."""
     original = _stored(stack, metadata.source, metadata.first_id)
-    # An imported row may have been matched by its resource alone, and so may be another entry.
-    if original is None or original.metadata.origin == Origin.IMPORT:
+    if original is None or metadata.amends_a_row:  # Such a row may have been matched by its resource alone.
         return own
     if not (first := entry_of(stack, source, original).entry):
         return own
@@ -68,6 +71,16 @@ def _stored(stack: Stack, source: str, event_id: str) -> StoredEvent | None:
     """In a batch of one, since that is the only read of an item that `publish` may make."""
     key = EventKey.of(source, event_id)
     return stack.inbox.get_many([key]).get(key)
+
+
+def is_overtaken(stack: Stack, metadata: EventMetadata) -> bool:
+    """For an event with no entry: whether an amendment or a later statement has since said how its entry stands.
+
+    A statement's row is known to be of the same entry only if the entry is the whole resource, as a charge is.
+    """
+    others = (one.metadata for one in stack.inbox.of_group(metadata.group)) if metadata.resource_id else ()
+    rows = (one for one in others if one.origin == Origin.STATEMENT and one.money and one.money.id == one.resource_id)
+    return any(time_of_change(row) >= time_of_change(metadata) for row in rows) or is_amended(stack, metadata)
 
 
 def is_amended(stack: Stack, metadata: EventMetadata) -> bool:

@@ -43,7 +43,7 @@ class Waiting(NamedTuple):
 
 def publish(stack: Stack, catalog: Catalog, keys: Collection[EventKey], group: str, deadline: datetime) -> Waiting:
     """Settle some events of one message group, and any others of it that are due. Start nothing after `deadline`."""
-    read, mark, match_rules = stack.marks.with_events(stack.inbox, keys, group)
+    read, mark = stack.marks.with_events(stack.inbox, keys, group)
     events = [event for event in read if event.state is State.PENDING]
     if not events:
         return Waiting()
@@ -51,22 +51,19 @@ def publish(stack: Stack, catalog: Catalog, keys: Collection[EventKey], group: s
     if events[0].metadata.batch_size:
         return _split(stack, source, events)
     ordered = sorted(filter(_waits_for_others, events), key=_rank)
-    for event in archived(stack, source, match_rules, [event for event in events if not _waits_for_others(event)]):
+    for event in archived(stack, source, [event for event in events if not _waits_for_others(event)]):
         decided = event
         if _needs_a_version(event):  # It has no resource, so there is no watermark to save.
             (decided,), _ = Resource.of(stack, event.metadata).decide([event])
         settle(stack, catalog, decided)
-    return _Backlog(stack, catalog, ordered, mark, match_rules).publish(deadline) if ordered else Waiting()
+    return _Backlog(stack, catalog, ordered, mark).publish(deadline) if ordered else Waiting()
 
 
 class _Backlog:
     """The pending events of one resource."""
 
-    def __init__(
-        self, stack: Stack, catalog: Catalog, own: list[StoredEvent], mark: Mark, match_rules: list[list[str]]
-    ) -> None:
+    def __init__(self, stack: Stack, catalog: Catalog, own: list[StoredEvent], mark: Mark) -> None:
         self._stack = stack
-        self._match_rules = match_rules
         self._catalog = catalog
         self._source = catalog.get(own[0].metadata.source)
         self._own = {event.key: event for event in own}  # Those that we were called for, and have not yet settled.
@@ -121,7 +118,7 @@ class _Backlog:
         return events
 
     def _settle(self, events: list[StoredEvent]) -> None:
-        ready = archived(self._stack, self._source, self._match_rules, events)
+        ready = archived(self._stack, self._source, events)
         for _, same_order in groupby(ready, lambda event: event.metadata.order_by):
             unsent = list(same_order)
             while unsent:

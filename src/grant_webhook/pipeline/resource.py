@@ -139,6 +139,8 @@ class Resource:
             if is_in_this_era and (own == highest or not is_correction):
                 return metadata._replace(amends=first_id, version=own)
             own = order.outranking(metadata.version or "", highest)
+            if metadata.money and metadata.order_by == "sequence":  # A statement's row may have come in between.
+                own = max(own, metadata.version or "")
             marks.save_amendments(self.source, first_id, versions, versions | {metadata.event_id: own})
 
     def _sent_without_versions(self, first_id: str, highest: str) -> dict[str, str]:

@@ -17,12 +17,11 @@ from grant_webhook.dead_letters.keep import store
 from grant_webhook.delivery.owed import offer, sent_so_far
 from grant_webhook.delivery.shaping import takes_type
 from grant_webhook.events.audit import Action
-from grant_webhook.events.event import EventMetadata, Hold, Mode, StoredEvent, digest
+from grant_webhook.events.event import EventMetadata, Mode, StoredEvent, digest
 from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.events.message import Message
 from grant_webhook.gate.source import QUEUE, Destination, Source
 from grant_webhook.gate.times import from_iso
-from grant_webhook.importing.signed import matching_row
 from grant_webhook.pipeline.entries import with_entry
 from grant_webhook.sources.catalog import Catalog
 
@@ -50,26 +49,17 @@ def is_never_sent(event: StoredEvent) -> bool:
     return next_state(event) in (State.IGNORED, State.HELD)
 
 
-def archived(
-    stack: Stack, source: Source | None, match_rules: list[list[str]], events: Sequence[StoredEvent]
-) -> list[StoredEvent]:
-    """Archive some events of one source, and return them with their content and their entries.
-
-    An event that fails, or that matches an imported row, is settled here and is not returned.
-    """
-    return list(filter(None, in_parallel(partial(_archived, stack, source, match_rules), events)))
+def archived(stack: Stack, source: Source | None, events: Sequence[StoredEvent]) -> list[StoredEvent]:
+    """Archive some events of one source, and return those that do not fail, with their content and their entries."""
+    return list(filter(None, in_parallel(partial(_archived, stack, source), events)))
 
 
-def _archived(stack: Stack, source: Source | None, rules: list[list[str]], event: StoredEvent) -> StoredEvent | None:
+def _archived(stack: Stack, source: Source | None, event: StoredEvent) -> StoredEvent | None:
     with failing(stack, event):
-        row = matching_row(stack, rules, event)
         whole = with_entry(stack, source, event._replace(content=stack.archive.content(event)))
-        if event.content and not (row and row.is_erased):
+        if event.content:
             stack.archive.put_record(whole.metadata, event.content)
-        if row is None:
-            return whole
-        matched = whole.metadata._replace(amends=row.event_id, hold=Hold.IMPORTED)
-        finish(stack, event._replace(metadata=matched), State.DUPLICATE if row.is_erased else State.HELD)
+        return whole
     return None
 
 

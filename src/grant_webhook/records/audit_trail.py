@@ -42,7 +42,7 @@ class AuditStep(NamedTuple):
         """What the step says beyond its time, outcome, hash and key."""
         notes = [
             self.unverified and self.outcome in tuple(Outcome) and "UNVERIFIED: it only claims this id",
-            self.origin == Origin.IMPORT and "IMPORTED: the sender did not sign it",
+            self.origin in (Origin.IMPORT, Origin.STATEMENT) and "IMPORTED: the sender did not sign it",
             self.late and "late",
             self.replay and "replay",
             self.destination and f"to {self.destination}",

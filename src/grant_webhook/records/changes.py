@@ -12,7 +12,7 @@ from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin,
 from grant_webhook.events.returning import amendment_id, version_id
 from grant_webhook.gate.formats.json import leaves
 from grant_webhook.gate.mapping.fields import without_varying
-from grant_webhook.importing.matching import differences, fields_of, is_imported_id
+from grant_webhook.importing.matching import differences, fields_of
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.records.listing import sources_meant
 
@@ -67,7 +67,7 @@ def versions(deployment: Deployment, event_id: str, source: str | None = None) -
 def changes_from_row(deployment: Deployment, event: StoredEvent) -> list[Change]:
     """How a signed delivery differs from the imported row that it matches. Empty if there is no such row to read."""
     stack, signed = deployment.stack, event.metadata
-    if signed.amends and is_imported_id(signed.amends):
+    if signed.amends and signed.amends_a_row:
         key = EventKey.of(signed.source, signed.amends)
         with suppress(Gone):  # One of the two was erased.
             if row := stack.inbox.get_many([key]).get(key):

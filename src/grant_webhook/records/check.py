@@ -244,6 +244,8 @@ def is_state_recorded(event: StoredEvent) -> bool:
     ways_there = {rule.logged_as for (_, new), rule in TRANSITIONS.items() if new is event.state}
     if event.is_a_mistake:
         ways_there = {Action.RETRACTED}
+    elif event.state is State.DUPLICATE:  # Only an earlier release made this step.
+        ways_there = {Action.MATCHED}
     return event.state is State.PENDING or any(step["outcome"] in ways_there for step in event.history)
 
 

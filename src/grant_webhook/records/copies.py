@@ -9,12 +9,11 @@ from grant_webhook.aws.archive import IMPORT_METHOD, ArchivedRow, Erased, Gone, 
 from grant_webhook.aws.bucket import StoredObject
 from grant_webhook.aws.connection import in_parallel
 from grant_webhook.events.audit import trace
-from grant_webhook.events.event import EventMetadata, Origin
+from grant_webhook.events.event import EventMetadata, is_made_up
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import amendment_id, content_id
 from grant_webhook.gate.mapping.claims import ERASED_EVENTS, Claim, claims_in, without_events
 from grant_webhook.gate.request import Envelope
-from grant_webhook.importing.matching import is_imported_id
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.records.listing import copies_of, find
@@ -103,7 +102,7 @@ class Search:
             return (source, name) in self._fingerprints
         found = (one for one, _ in self.events.values() if one.source == source)
         if kind == "imports":
-            return any(one.origin is Origin.IMPORT for one in found)
+            return any(one.is_imported for one in found)
         # An id that was asked for counts too, since its item may have expired after an erasure that broke off.
         asked = self._wanted.event_ids if self._wanted.source in (None, source) else ()
         return name in map(trace, [*asked, *(one.event_id for one in found)])
@@ -136,12 +135,12 @@ class Search:
                 self._add_id(amendment_id(copy), source)
 
     def _add_matched(self, metadata: EventMetadata) -> None:
-        """A row that was imported with --match is erased together with the signed deliveries that matched it."""
+        """A row is erased together with the signed deliveries that an earlier release matched to it."""
         source = metadata.source
-        if metadata.amends and is_imported_id(metadata.amends):
+        if metadata.amends and metadata.amends_a_row:
             self._ids.add((source, content_id(metadata._replace(amends=None))))
             self._add_id(metadata.amends, source)
-        elif is_imported_id(metadata.event_id):
+        elif is_made_up(metadata.event_id):
             if source not in self._amendments:
                 listed = find(self._stack, Selection(source=source))
                 self._amendments[source] = [event.metadata for event in listed if event.metadata.amends]

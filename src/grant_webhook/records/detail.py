@@ -12,7 +12,7 @@ from grant_webhook.dead_letters.index import letters_claiming
 from grant_webhook.dead_letters.listing import DeadLetterSummary
 from grant_webhook.delivery.status import DeliveryState, delivery_states
 from grant_webhook.events.entry import Reading
-from grant_webhook.events.event import EventMetadata, Origin, StoredEvent
+from grant_webhook.events.event import EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.deployment import Deployment
@@ -111,7 +111,7 @@ def _copies(stack: Stack, event_id: str, source: str | None) -> list[Copy]:
 
 def _open(stack: Stack, copy: Copy) -> Arrival:
     metadata = copy.metadata
-    kind = "imported" if metadata.origin == Origin.IMPORT else "accepted"
+    kind = "imported" if metadata.is_imported else "accepted"
     kind = "ignored" if metadata.ignored else kind
     arrival = Arrival("repeat" if copy.is_duplicate else kind, metadata)
     try:

@@ -113,7 +113,8 @@ class _Export:
             kept = envelope if is_one_event else self._without_others(envelope, self._is_exported)
             self._report.cut_requests += kept is not envelope
             self._folder.write(f"envelopes/{kept.source}/{kept.fingerprint}.json", jiter.to_json(kept.to_json()))
-        self.ledger.read_the_rest(progress)
+        self.ledger.read_entries(progress)
+        self.ledger.read_caveats()
         write_ledger(self._folder, self.ledger, list(self._columns), self._zone)
         self._report.ledger = self.ledger.summary()
         named = {(source, event_id) for source, event_id, _ in self._report.discrepancies}

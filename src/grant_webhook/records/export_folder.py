@@ -65,9 +65,9 @@ several events, such as a charge and its refund, so do not add up their amounts.
 event that was ignored, was put on hold, was a mistake, or has been replaced by a correction. It says "no: erased" where
 nothing of the event is left to show, though its amount is still in the ledger:
 {counts}{blanks}
-The column "occurred_local" is in {zone}. Other times are in UTC. Where "origin" is import, the row came
-from a file and the funder did not sign it. Where it is ledger, the row is a message of ours that repeats or cancels an
-entry. envelopes/ has the requests as they arrived, less any password.
+The column "occurred_local" is in {zone}. Other times are in UTC. Where "origin" is import or statement, the
+row came from a file and the funder did not sign it. Where it is ledger, the row is a message of ours that repeats or
+cancels an entry. envelopes/ has the requests as they arrived, less any password.
 duplicates/ has each repeat of an event that came in a different request, whether or not the event itself had changed.
 
 WHAT WAS CHECKED

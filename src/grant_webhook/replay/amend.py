@@ -44,7 +44,9 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
 
     def run() -> Iterator[Step]:
         step = expected()
-        ((outcome, _),) = Admission(stack, described, passed, Origin(duplicate.origin), amends=first_id).run_or_raise()
+        origin = Origin(duplicate.origin)
+        admission = Admission(stack, described, passed, origin, complete=lambda one: one._replace(amends=first_id))
+        ((outcome, _),) = admission.run_or_raise()
         yield step if outcome is Outcome.ACCEPTED else Step.about(amendment, Effect.DUPLICATE)
 
     return Plan("events amend", summary, [expected()], run)

@@ -164,6 +164,8 @@ def requeue(
     def requeue_each(group: list[tuple[StoredEvent, Mode]]) -> Iterator[Step]:
         for event, mode in group:
             pending = event._replace(state=State.PENDING)
+            if event.state is State.HELD and event.metadata.amends_a_row:  # Its own version decides between the two.
+                pending = pending._replace(metadata=event.metadata._replace(amends=None, hold=None))
             # A new receipt stops SQS dropping it as a repeat. A failed event needs its old one, to keep its version.
             if event.state is not State.FAILED:
                 pending = pending._replace(mode=mode, receipt=stack.new_id(), only_to=only_to)

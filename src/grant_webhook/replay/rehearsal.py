@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from copy import copy
 from datetime import datetime
-from functools import cache
 
 from grant_webhook.aws.archive import Archive
 from grant_webhook.aws.bucket import Bucket
@@ -19,7 +18,6 @@ from grant_webhook.events.returning import LastArrival
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed
-from grant_webhook.importing.signed import matching_row
 from grant_webhook.operations.plan import Effect, Step
 from grant_webhook.pipeline.admit import Admission
 from grant_webhook.pipeline.entries import with_entry
@@ -29,7 +27,7 @@ from grant_webhook.pipeline.settle import is_never_sent, next_state
 HOLD_REASONS = {
     Hold.RETURNED: "it is either a change back to an earlier state, or an old request sent again",
     Hold.UNDONE: "it was delayed, and the state before it has arrived again since, so sending it would undo that state",
-    Hold.IMPORTED: "it matches an imported row, and is either that row or a change to it",
+    Hold.IMPORTED: "an earlier release found that it matches an imported row",
 }
 
 
@@ -41,7 +39,6 @@ class Rehearsal:
         stack.inbox = self._inbox = _Inbox(real.inbox.table, real.now)
         stack.archive = Archive(_Bucket(real.aws, real.settings.archive_bucket), real.inbox)
         stack.notices, stack.marks = _Notices(real.notices.table), _Marks(real.marks.table)
-        self._rules = cache(real.marks.match_rules)
         self._watermarks: dict[str, Watermark] = {}
 
     def admit(self, source: Source, passed: Passed, origin: Origin) -> list[StoredEvent | None]:
@@ -65,11 +62,6 @@ class Rehearsal:
 
     def publish(self, event: StoredEvent) -> Step:
         metadata = event.metadata
-        rules = [] if metadata.origin == Origin.IMPORT else self._rules(metadata.source)
-        if row := matching_row(self._stack, rules, event):
-            if row.is_erased:
-                return Step.about(metadata, Effect.DUPLICATE, "its imported row was erased")
-            event = event._replace(metadata=metadata._replace(hold=Hold.IMPORTED))
         if metadata.resource_id is not None and not is_never_sent(event):
             (event,), self._watermarks[metadata.group] = take_turns([event], self._watermark(metadata))
         match next_state(event):
@@ -151,6 +143,3 @@ class _Marks(Marks):
     def save_arrival(self, source: str, resource_id: str | None, old: LastArrival | None, new: LastArrival) -> bool:
         self._arrivals[source, resource_id] = new
         return True
-
-    def claim(self, source: str, key: str, event_id: str) -> str:
-        return self.claimant(source, key) or event_id

@@ -11,7 +11,7 @@ from itertools import chain
 
 from grant_webhook.delivery.owed import drop
 from grant_webhook.events import audit, order
-from grant_webhook.events.event import EventKey, EventMetadata, Mode, StoredEvent
+from grant_webhook.events.event import EventKey, EventMetadata, Mode, Origin, StoredEvent
 from grant_webhook.events.lifecycle import SENT, LostRace, State
 from grant_webhook.events.order import Restart, Turn, Watermark, position_of
 from grant_webhook.gate.times import END_OF_TIME, from_iso, sortable
@@ -56,6 +56,7 @@ class _Release:
         self._stack = stack = deployment.stack
         listed = [event.key for event in find(stack, Selection(source=source, resource=resource_id))]
         stored = stack.inbox.get_many(listed).values()
+        self._statement_rows = [event for event in stored if event.metadata.origin == Origin.STATEMENT]
         self._events = [event for event in stored if not (event.metadata.ignored or event.metadata.is_ledger_entry)]
         described = deployment.described.get(source)
         self._resource = Resource(stack, source, resource_id, described.order.by if described else "sequence")
@@ -90,7 +91,9 @@ class _Release:
         sendings = [(one, Mode.CORRECTION) for one in sorted(again, key=self._version)] + self._sendings(freed)
         source = self._deployment.described.get(self._resource.source)
         mistakes = {one.key for one in mistaken}
-        entries = Entries(self._stack, source, self._resource, [*mistaken, *self._counted_but(mistakes)], era)
+        entries = Entries(
+            self._stack, source, self._resource, [*mistaken, *self._counted_but(mistakes), *self._statement_rows], era
+        )
         stand_ins = entries.stand_ins(mistakes, {one.key for one, _ in sendings})
         change_in_total = entries.change_in_words(mistakes)
 

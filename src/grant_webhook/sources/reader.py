@@ -210,3 +210,16 @@ class About(NamedTuple):
 
 def about(preset_name: str) -> About:
     return About(**{key: " ".join(text.split()) for key, text in _preset_file(preset_name)["about"].items()})
+
+
+class Layout(NamedTuple):
+    """How a sender writes its statement."""
+
+    columns: Mapping[str, str] = {}  # The field that each gives, as --column would.
+    conditions: Mapping[str, str] = {}  # By field. Each reads the row, whose names are in lower case with underscores.
+    resource_id: str = ""  # An expression over the fields.
+    timezone: str = ""
+
+
+def statement_layout(preset_name: str) -> Layout:
+    return Layout(**_preset_file(preset_name).get("statement", {})) if preset_name else Layout()
