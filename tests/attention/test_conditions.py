@@ -111,10 +111,11 @@ def test_other_traffic_is_not_taken_for_throttling(app, desk, deployed, count):
     assert "throttled" not in desk.problems()
 
 
-def test_a_delivery_of_an_ignored_type_ends_a_silence(app, desk, weekly):
+def test_only_an_event_that_goes_somewhere_ends_a_silence(app, desk, weekly):
     desk.deliver(award(1))
     assert "grant/silence" in desk.monitor(days=8)
     app.send(award(2, type="ping"), at=now() + desk.ahead)
-    assert "grant/silence" not in desk.problems()
     app.events()
-    assert desk.problems() == {}
+    assert "grant/silence" in desk.problems()
+    app.send(award(3), at=now() + desk.ahead)
+    assert "grant/silence" not in desk.problems()

@@ -49,7 +49,7 @@ def test_a_search_follows_a_change_of_sources_toml(app, desk, sources_file):
 def test_an_erased_dead_letter_is_not_found_and_the_monitor_forgets_it(app, desk, run):
     app.send(award(award_id="donor@example.org"), secret="a guess")
     desk.monitor()
-    run("events", "erase", "--containing", "donor@example.org", "--yes")
+    run("events", "erase", "--containing", "donor@example.org", "--even-undelivered", "--yes")
     assert claims(desk, "donor@example.org") == []
     assert desk.problems() == {}
     desk.monitor()

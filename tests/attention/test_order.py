@@ -32,7 +32,7 @@ def test_one_number_that_stands_out_is_named_as_a_mistake(desk):
 
 
 @pytest.mark.parametrize("source", ["grant", "counted"], ids=["withholding", "flagging"])
-def test_a_delayed_event_of_the_old_sequence_is_withheld_after_a_restart(app, desk, source):
+def test_a_delayed_event_of_the_old_sequence_is_late_like_any_other_after_a_restart(app, desk, source):
     desk.deliver(award(7, created=JUNE), award(1, created=JULY), source=source)
     desk.carry_out(plan_release, source, "AWD-7781", restart=True)
     app.events()
@@ -40,12 +40,10 @@ def test_a_delayed_event_of_the_old_sequence_is_withheld_after_a_restart(app, de
     for body in (award(4, created=JUNE), award(2, created=JULY), award(5, created=JUNE)):
         app.send(body, source)
         sent += (message["sequence"] for message in app.events())
-    assert sent == [2]
-    # A source that asks for every late event is told even of an echo.
-    assert list(desk.problems()) == (["counted/withheld"] if source == "counted" else [])
+    assert (sent, desk.problems()) == ([4, 2, 5] if source == "counted" else [2], {})
 
     desk.deliver(award(6, created=JUNE, type="deadline_updated"), source=source)
-    assert list(desk.problems()) == [f"{source}/withheld"]
+    assert list(desk.problems()) == ([] if source == "counted" else ["grant/withheld"])
 
 
 def test_a_lower_sequence_with_the_same_date_is_a_restart_if_it_comes_too_late_to_be_a_retry(app, desk):

@@ -17,7 +17,7 @@ def grant(desk):
 
 
 def test_ignored_types_and_unknown_sources_are_counts_and_no_problem(app, desk):
-    desk.deliver(award(1, type="ping"), award(2, type="ping"))
+    desk.deliver(award(1, type="ping"), award(2, type="ping"), award(3))
     app.post(Request(b"", {}, now()), "wp-admin")
     app.audit_lines()
     report = read_status(desk.deployment)

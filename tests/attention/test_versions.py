@@ -104,7 +104,7 @@ def test_a_signed_delivery_after_its_imported_row_is_a_problem_only_if_it_differ
 
 def test_an_erased_event_has_no_versions_left_to_report(desk, run):
     desk.deliver(gift(amount=500), gift(amount=5000))
-    run("events", "erase", "gift", "--yes")
+    run("events", "erase", "gift", "--even-undelivered", "--yes")
     assert desk.problems() == {}
     with pytest.raises(Failure, match="No delivery has come"):
         plan_amend(desk.deployment, "gift")

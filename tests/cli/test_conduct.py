@@ -76,7 +76,8 @@ def test_a_missing_permission_is_named_and_an_erasure_without_its_own_changes_no
 
 
 @pytest.mark.parametrize(
-    "job", [["events", "erase", "--containing", "private"], ["dead-letters", "replay", "--allow-stale"]]
+    "job",
+    [["events", "erase", "--containing", "private", "--even-undelivered"], ["dead-letters", "replay", "--allow-stale"]],
 )
 def test_a_job_that_is_interrupted_at_any_write_is_finished_by_running_it_again(app, run, monkeypatch, job):
     call, writes = Aws.call, ("PutObject", "DeleteObject", "PutItem", "UpdateItem", "DeleteMessage")

@@ -19,7 +19,7 @@ JOBS = {
         "dead-letters replay --allow-stale --yes",
         "dead-letters discard --source grant --yes",
     ],
-    "eraser": ["events erase --containing private --yes"],
+    "eraser": ["events erase one --yes", "events erase --containing private --even-undelivered --yes"],
 }
 
 

@@ -155,6 +155,12 @@ def gap(scene):
     scene.deliver(award(2), award(4))
 
 
+def filtered(scene):
+    scene.describe(GRANT + 'event.accept = ["awards.*"]')
+    scene.deliver(EVENT)
+    scene.do_by_hand = lambda: scene.describe(GRANT)
+
+
 def silence(scene):
     scene.describe(GRANT + 'expect_every = "7d"')
     scene.deliver(award(1, created="2020-01-01T00:00:00Z"))
@@ -242,6 +248,7 @@ MENDED = {
     Cause.MONEY: ("If the source's", ID),
     Cause.HELD: ("If they are changes", ID),
     Cause.GAP: ("With", "evt_AWD-7781_4"),
+    Cause.FILTERED: ("If `event.accept`", ID),
     Cause.SILENCE: ("If it was off", ID),
     Cause.OVERDUE: ("", ID),
     Cause.FAILED: ("", ID),

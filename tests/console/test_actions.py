@@ -163,7 +163,9 @@ def test_a_whole_source_is_replayed_in_order_whatever_the_reasons(app, page, sou
 def test_a_frozen_award_is_released_from_its_timeline(app, page):
     deliver(app, award(1), award(999999), award(2))
     page.goto("timeline?source=grant&resource=AWD-7781")
-    follow(page, "Retract it and release")
+    row = page.locator("li", has_text="999999 ·")
+    row.get_by_text("Is the order wrong here?").click()
+    follow(row, "It was a mistake")
     press(page, "Release")
     expect(page.locator("h1")).to_have_text("Done: 1 sent, 1 retracted, 1 reset")
     assert queued(app) == [2]

@@ -30,7 +30,7 @@ def test_a_restarted_award_is_released_from_its_problem(app, reader):
     reader.follow("Release a resource", "mend")
     reader.press("Release")
     assert queued(app) == [1]
-    assert app.entry("evt_AWD-7781_6").state == "retracted"
+    assert app.entry("evt_AWD-7781_6").state == "queued"
 
 
 def test_a_release_for_two_reasons_is_refused_as_the_command_refuses_it(app, reader, run):

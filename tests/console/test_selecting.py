@@ -58,19 +58,19 @@ def test_a_type_selects_events_which_are_totalled_and_exported_with_a_column_for
 def test_the_page_states_the_filter_of_its_rows_and_its_export_after_back_or_an_edit(app, page):
     deliver(app, award(1, id="lee", donor="Lee Park"), award(2, id="kim", donor="Kim Ito"))
     page.goto("events")
-    filter_by(page, "Person", "Lee Park")
+    filter_by(page, "Any text", "Lee Park")
     expect(listed(page)).to_have_text(["lee"])
-    filter_by(page, "Person", "Kim Ito")
+    filter_by(page, "Any text", "Kim Ito")
     expect(listed(page)).to_have_text(["kim"])
     page.go_back(wait_until="commit")
     expect(listed(page)).to_have_text(["lee"])
-    expect(page.locator("#filter")).to_have_text("Person: Lee Park")
-    expect(page.get_by_label("Person", exact=True)).to_have_value("Lee Park")
+    expect(page.locator("#filter")).to_have_text("Any text: Lee Park")
+    expect(page.get_by_label("Any text", exact=True)).to_have_value("Lee Park")
 
-    page.get_by_label("Person", exact=True).fill("Kim Ito")
+    page.get_by_label("Any text", exact=True).fill("Kim Ito")
     follow(page, "Export")
     expect(page.locator("h1")).to_have_text("Export events")
-    expect(page.locator("#filter")).to_have_text("Person: Lee Park")
+    expect(page.locator("#filter")).to_have_text("Any text: Lee Park")
     assert [row["event_id"] for row in exported(page)] == ["lee"]
 
 

@@ -151,7 +151,7 @@ def test_fields_that_no_signed_event_has_are_refused(app, bring):
 
 def test_the_row_of_an_erased_gift_is_not_imported(app, bring, run):
     deliver(app, GIFT)
-    run("events", "erase", "--containing", PERSON, "--yes")
+    run("events", "erase", "--containing", PERSON, "--even-undelivered", "--yes")
     assert "1 new, 1 erased." in bring("donorbox", GIFTS, *BY_ID, "--yes").out
     assert gifts(app.events()) == ["502"]
 
@@ -160,7 +160,7 @@ def test_erasing_a_person_erases_both_a_row_and_its_delivery(app, bring, run):
     bring("donorbox", [f"{GIFTS[0]},Email", f"{GIFTS[1]},{PERSON}"], *BY_ID, "--yes")
     app.events()
     deliver(app, GIFT)
-    assert run("events", "erase", "--person", PERSON, "--yes").code == 0
+    assert run("events", "erase", "--person", PERSON, "--even-undelivered", "--yes").code == 0
     assert deliver(app, GIFT) == []
     assert PERSON not in app.everything_stored()
 

@@ -277,3 +277,23 @@ def test_once_a_statement_that_covers_every_gift_is_in_the_ledger_is_the_senders
     expected = {name: Decimal(cents - back) / 100 for name, (_, cents, back) in standing(26).items()}
     assert nets(office.queued) == books().nets == expected
     assert office.problems() == {}
+
+
+def test_a_row_that_would_undo_a_refund_or_move_a_date_says_so(office, bring):
+    give(office, "ch_1", 1, 10000, 3000)
+    give(office, "ch_2", 2, 10000)
+    said = bring([row("ch_1", 1, "100.00"), row("ch_2", 9, "100.00")]).out
+    assert (said.count("LESS REFUNDED"), said.count("the file dates it")) == (1, 1)
+
+
+def test_a_condition_by_which_no_row_was_paid_stops_the_import(bring):
+    ran = bring([row("ch_1", 1, "100.00")], *JULY, "--compute", "money.paid=Status == 'paid'")
+    assert (ran.code, "no row was paid" in ran.err) == (1, True)
+
+
+def test_an_import_is_taken_back_by_another_and_not_by_a_release(office, bring, books, run):
+    bring([row("ch_1", 1, "100.00")], *JULY)
+    ran = run("events", "release", "ch_1", "--mistake", office.queued[0]["event_id"], "--yes")
+    assert (ran.code, "--set money.paid=false" in ran.err) == (1, True)
+    bring([row("ch_1", 1, "100.00")], "--as-of", "2026-07-02", "--set", "money.paid=false")
+    assert nets(office.queued) == books().nets == {"ch_1": 0}

@@ -90,7 +90,7 @@ def test_a_discard_keeps_what_verifies_now_and_says_that_the_rest_is_lost(office
     office.do("secret", "set", "grant", stdin=NEW_SECRET)
     said = run("dead-letters", "discard", "--source", "grant", "--yes").out
     assert len(run("dead-letters", "list", "--json").json) == 12
-    assert "cannot be brought back" in said
+    assert "gone for good" in said
     assert "it verifies now" in said
     office.do("dead-letters", "replay", "--source", "grant")
     assert len(office.queued) == 12

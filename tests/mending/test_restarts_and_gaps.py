@@ -50,15 +50,16 @@ def test_a_restart_is_reported_where_every_event_of_an_award_has_one_date(office
     assert office.problems() == {}
 
 
-def test_a_delayed_event_of_the_old_sequence_does_not_stop_an_undated_restart(office):
+def test_an_undated_straggler_counts_as_new_until_it_is_retracted(office):
     office.receive(*updates(1, 2, 3, 4, 5), source="undated")
     office.wait(days=20)
     office.receive(*updates(1, 2, prefix="anew-"), update(6), source="undated")
     office.follow("undated/restarted", "count again")
     office.receive(update(3, "anew-3"), source="undated")
     assert {"anew-1", "anew-2"} <= {message["event_id"] for message in office.queued}
-    assert office.states() == {AWARD: "anew-3"}
-    assert office.problems() == {}
+    assert office.states() == {AWARD: "6"}
+    office.follow("undated/restarted", "sequence 6 by mistake")
+    assert (office.states(), office.problems()) == ({AWARD: "anew-3"}, {})
 
 
 def test_wherever_a_release_is_killed_the_problem_stays_until_its_command_has_finished_the_job(office, run):

@@ -131,14 +131,13 @@ def test_an_older_version_is_sent_only_if_it_is_named_and_then_takes_the_place_o
     assert office.ledger() == {"1": "300"}
 
 
-def test_a_lost_ledger_is_rebuilt_across_two_restarts_by_the_replays_that_are_advised(office):
+def test_a_lost_ledger_is_rebuilt_across_two_restarts_by_one_replay(office):
     office.receive(*updates(1, 2, 3, created=days_ago(9), amount=1))
     for run, age in (("second-", 5), ("third-", 0)):
         office.receive(*updates(1, 2, prefix=run, created=days_ago(age), amount=1))
         office.follow("grant/restarted", "count again")
     office.queued.clear()
-    assert "--state retracted" in office.do("events", "replay", "--source", "grant").out
-    office.do("events", "replay", "--state", "retracted")
+    office.do("events", "replay", "--source", "grant")
     assert len(office.ledger()) == 7
     assert office.states() == {AWARD: "third-2"}
 

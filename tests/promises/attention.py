@@ -6,7 +6,6 @@ from datetime import timedelta
 from hashlib import sha256
 
 from tests.model.clock import START
-from tests.promises.deliveries import MISTAKE
 from tests.promises.evidence import sender_id
 from tests.promises.runbook import problems_of
 
@@ -62,15 +61,7 @@ def _is_lacking(evidence, event, echoes_below):
         return is_last and (held is None or sender_id(held, "plans") != event.id)
     is_echo = event.resource and echoes_below[event.source, event.resource, event.type] >= _time(evidence, event)
     given_up = evidence.world.cloud.events.given_up
-    is_echo = is_echo or _is_behind_a_later_mistake(evidence, event)
     return not (is_echo or any(one.message not in given_up for one in evidence.sent_by_name.get(event.name, ())))
-
-
-def _is_behind_a_later_mistake(evidence, event):
-    """Until it is released, nothing tells a mistake from a more recent event of that type."""
-    mistakes = (one for one in evidence.sent if one.event.position == MISTAKE and one.event.resource == event.resource)
-    life = evidence.lives.get(event.name)
-    return life and any(one.event.type == event.type and one.message.sent_at > life.changed_at for one in mistakes)
 
 
 def _has_unsent_version(evidence, event, copies):

@@ -1,8 +1,7 @@
-"""Applications: one with the handlers of docs/consuming.md, and one with the three habits that 0.2.0 asked for."""
+"""An application with the handlers of docs/consuming.md."""
 
 import sqlite3
 from contextlib import closing
-from datetime import datetime
 from decimal import Decimal
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -48,20 +47,3 @@ def store(messages):
             {key: str(payload["amount"]) for key, (_, payload) in payments.items()},
             {(source, entry): Decimal(net) for source, entry, net in entries},
         )
-
-
-def consume(messages):
-    """By the three habits: the message that it ends on for each source and resource, and the events that it applied."""
-    held, applied = {}, set()
-    for message in messages:
-        resource, key = (message["source"], message["resource_id"]), (message["source"], message["event_id"])
-        is_flagged = message["late"] or message["replay"]
-        if key in applied or (is_flagged and resource in held and _place(message) <= _place(held[resource])):
-            continue
-        held[resource] = message
-        applied.add(key)
-    return held, applied
-
-
-def _place(message):
-    return datetime.fromisoformat(message["occurred_at"]) if message["sequence"] is None else message["sequence"]

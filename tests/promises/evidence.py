@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.model.clock import START
 from tests.model.sqs import Message
-from tests.promises.consumer import consume, store
+from tests.promises.consumer import store
 from tests.promises.deliveries import BANK_EPOCH, FORGED, MISTAKE, Event
 
 REPLAY_WINDOW_SECONDS = 300
@@ -83,7 +83,7 @@ class Evidence:
                 self.sent.append(Sent(message, body, self.offered[sender_id(*name), body["source"]]))
                 self.sent_by_name[name].append(self.sent[-1])
         read = [one.body for one in self.sent if one.message not in world.cloud.events.given_up]
-        self.tables, self.final_states = store(read), consume(read)[0]
+        self.tables = store(read)
         self.mistaken = {(one.source, one.resource) for one in self.offered.values() if one.position == MISTAKE}
 
     def is_beyond_repair(self, message):

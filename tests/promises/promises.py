@@ -33,7 +33,6 @@ def breaches_in(evidence):
         "overtaken": an_event_in_time_goes_first,
         "repeated": each_goes_once,
         "out of date": the_application_ends_on_the_last_state,
-        "old habits": an_application_that_goes_by_the_flags_does_too,
         "unstable": lambda evidence: versions.the_order_of_arrival_does_not_matter(evidence.world),
         "shared version": lambda evidence: versions.a_version_belongs_to_one_event(evidence.world),
         "new version": only_a_correction_changes_a_version,
@@ -182,17 +181,6 @@ def only_a_correction_changes_a_version(evidence):
 
 def the_application_ends_on_the_last_state(evidence):
     return _wrong_endings(evidence, evidence.tables.states)
-
-
-def an_application_that_goes_by_the_flags_does_too(evidence):
-    """For it, a mistake stays until the next event."""
-    held = {resource: body["event_id"] for resource, body in evidence.final_states.items()}
-    for source, resource in evidence.mistaken & held.keys():
-        if evidence.offered[held[source, resource], source].position == MISTAKE:
-            before = (one.event for one in evidence.sent if one.event.resource == resource and not one.is_flagged)
-            sound = [one for one in before if one.position != MISTAKE]
-            held[source, resource] = max(sound, key=lambda one: one.position).id if sound else None
-    return _wrong_endings(evidence, held)
 
 
 def _wrong_endings(evidence, held):

@@ -2,6 +2,9 @@
 
 from itertools import count
 
+from grant_webhook.events.order import age
+from grant_webhook.records.listing import find
+from grant_webhook.records.selection import Selection
 from tests.model.clock import DAY, HOUR, MINUTE
 from tests.promises import versions
 from tests.promises.consumer import store
@@ -26,8 +29,10 @@ class Counting:
 
     def brief(self, operator):
         """What the senders say when they are asked."""
-        restarted = {award.name for award in self.awards if award.has_restarted}
-        operator.has_restarted = restarted.__contains__
+        restarted = {award.name: award for award in self.awards if award.has_restarted}
+        operator.first_of_new_sequence = lambda name: (
+            restarted[name].first_of_new_sequence() if name in restarted else None
+        )
         operator.real_changes = {name for award in self.awards for name in award.changed}
 
     def breaches(self):
@@ -78,11 +83,17 @@ class _Award:
         self.name, self.source = name, random.choice(("grant", "flagging"))
         self.history, self.changed, self.has_restarted, self.is_order_lost = [], [], False, False
         self._habit, self._slowness = random.choice(list(DATED)), random.choice((0, 10, 5 * MINUTE))
-        self._sequences, self._in_flight, self._is_known = count(1), 0, False
+        self._sequences, self._in_flight, self._restarted_at = count(1), 0, 0
         self._first_date = int(world.clock.now().timestamp())
 
     def __str__(self):
         return f"{self.name} ({self._habit})"
+
+    def first_of_new_sequence(self):
+        """Of its events, the one that the timeline has first."""
+        ending = self._world.look(lambda one: list(find(one.stack, Selection(source=self.source, resource=self.name))))
+        new = {event.id for event in self.history[self._restarted_at :]}
+        return min((one.metadata for one in ending.reply if one.key.event_id in new), key=age).event_id
 
     def go_on(self):
         random = self._random
@@ -91,7 +102,7 @@ class _Award:
         if self.has_restarted:
             # Only a date can tell a slow event of the old sequence from one of the new.
             self._pause(until_all_are_in=self._habit != "dated")
-            self._sequences = count(1)
+            self._sequences, self._restarted_at = count(1), len(self.history)
             self._report(random.randint(1, 9))
         if random.random() < 0.3:
             self._pause(until_all_are_in=True)
@@ -126,10 +137,8 @@ class _Award:
         # An event with no date ranks as its arrival, so after a long delay nothing says which sequence it is of.
         self.is_order_lost |= self._habit != "dated" and self._world.clock.seconds - sent_at > 20 * MINUTE
         self._in_flight -= 1
-        self._is_known = True
 
     def _pause(self, until_all_are_in):
-        """A restart before anything of the award has come in leaves no sign."""
-        while self._in_flight and (until_all_are_in or not self._is_known):
+        while self._in_flight and until_all_are_in:
             self._world.clock.sleep(HOUR)
         self._world.clock.sleep(self._random.choice((MINUTE, 2 * HOUR, DAY + HOUR)))

@@ -80,7 +80,7 @@ class Operator:
         self._random = random
         self._erased = []
         self.real_changes = ()  # The ids under which a sender has sent a change.
-        self.has_restarted = lambda _resource: False
+        self.first_of_new_sequence = lambda _resource: None
 
     def work(self):
         world, random = self._world, self._random
@@ -123,9 +123,12 @@ class Operator:
         if problem.cause != "restarted":
             return problem.remedies
         resource = shlex.split(problem.remedies[0].commands[0])[-1]
-        what_happened = "count again" if self.has_restarted(resource) else f"sequence {MISTAKE} "
-        truths = "did not finish", what_happened, "only late"
-        return [one for truth in truths for one in problem.remedies if truth in one.when][:1]
+        first = self.first_of_new_sequence(resource)
+        truths = "did not finish", "count again" if first else f"sequence {MISTAKE} ", "only late"
+        fitting = [one for truth in truths for one in problem.remedies if truth in one.when][:1]
+        if fitting and "count again" in fitting[0].when:
+            return [fitting[0]._replace(commands=(f"{fitting[0].commands[0]} --first {first}",))]
+        return fitting
 
     def erase_again(self, names):
         for event, by_text in self._erased:

@@ -20,7 +20,7 @@ from grant_webhook.gate.auth.keys import Key
 from grant_webhook.lambdas import dispatch
 from grant_webhook.ledger import mistakes
 from grant_webhook.pipeline import admit, publish, resource, settle
-from grant_webhook.replay import release, restart
+from grant_webhook.replay import release
 from tests.promises.simulation import simulate
 from tests.support import ROOT
 
@@ -231,8 +231,8 @@ def a_replay_gets_a_new_version(plant):
 
 @caught_as("out of date", try_first=3)
 def a_restart_leaves_its_highest_event_behind(plant):
-    new_sequence = release.new_sequence
-    plant(release, "new_sequence", lambda *arguments: sorted(new_sequence(*arguments), key=restart.number)[:-1])
+    releases = release._Release._releases
+    plant(release._Release, "_releases", lambda *arguments: releases(*arguments)[:-1])
 
 
 @caught_as("unmended")

@@ -54,11 +54,10 @@ def each_destination_ends_as_the_queue_does(world, is_excused):
 def a_replay_rebuilds_a_lost_table(world, is_excused, books=None):
     """It sends messages, so it is the last check."""
     before, count = inboxes(world)["the queue"], len(world.cloud.events.accepted)
-    for selection in ("--since 2000-01-01", "--state retracted"):
-        world.type_in(f"grant-webhook events replay --to queue {selection}")
-        world.settle()
+    world.type_in("grant-webhook events replay --to queue --since 2000-01-01")
+    world.settle()
     replayed = world.messages()[count:]
-    sent = {message["event_id"] for message in before}  # The second command also sends what was withheld.
+    sent = {message["event_id"] for message in before}
     again = (message for message in replayed if message["event_id"] in sent)
     yield from _differences(_tables(before, is_excused), _tables(again, is_excused))
     yield from books.differences(replayed) if books else ()

@@ -34,10 +34,10 @@ def test_list_and_show_say_what_became_of_each_event(refused, run):
 
 
 def test_a_gift_that_waits_is_erased_only_on_request_and_then_its_refusal_is_too(app, refused, run):
-    ran = run("events", "erase", "--person", "Ann Lee", "--yes")
+    ran = run("events", "erase", "--containing", "Ann Lee", "--yes")
     assert (ran.code, f"yet to get {FIRST} of grant (for crm)" in ran.err) == (1, True)
     assert app.entry(FIRST).state == "queued"
 
-    assert run("events", "erase", "--person", "Ann Lee", "--even-undelivered", "--yes").code == 0
+    assert run("events", "erase", "--containing", "Ann Lee", "--even-undelivered", "--yes").code == 0
     assert states(run)[FIRST] == "skipped"
     assert "Ann Lee" not in str(app.stack.aws.call("dynamodb", "Scan", TableName=app.settings.notices_table))

@@ -9,7 +9,7 @@ from tests.replay.steps import batch, charge, payment, refusal
 from tests.support import award
 
 DONOR = {"first_name": "Ann", "last_name": "Lee", "email": "lee@example.org"}
-ERASE = "events", "erase", "--person", "Ann Lee"
+ERASE = "events", "erase", "--person", "lee@example.org"
 KEEP = "--keep", "amount", "--keep", "gift.currency"
 
 
@@ -39,7 +39,7 @@ def test_kept_fields_stay_in_the_record_and_in_exports_until_they_are_erased_too
 
 
 @pytest.mark.parametrize(
-    ("field", "why"), [("donor", "holds the text"), ("donor.first_name", "holds the text"), ("amuont", "None of these")]
+    ("field", "why"), [("donor", "holds the text"), ("donor.email", "holds the text"), ("amuont", "None of these")]
 )
 def test_a_field_that_holds_the_person_or_that_no_event_has_is_refused(app, run, field, why):
     app.send(gift(1))
@@ -50,7 +50,7 @@ def test_a_field_that_holds_the_person_or_that_no_event_has_is_refused(app, run,
 
 def test_a_source_that_has_its_amounts_elsewhere_does_not_lose_them(app, run, export):
     app.send(gift(1))
-    app.send(charge(1, amount=5000, name="Ann Lee"), "stripe")
+    app.send(charge(1, amount=5000, email="lee@example.org", currency="usd", status="succeeded"), "stripe")
     app.events()
     ran = run(*ERASE, "--keep", "amount", "--yes")
     assert (ran.code, "No event of stripe has a field to keep" in ran.err) == (1, True)
@@ -97,6 +97,6 @@ def test_a_mistyped_id_among_others_is_pointed_out(app, run):
 def test_a_reason_that_names_the_person_is_refused(app, run):
     app.send(gift(1))
     app.events()
-    ran = run(*ERASE, "--reason", "Ann Lee asked", "--yes")
+    ran = run(*ERASE, "--reason", "lee@example.org asked", "--yes")
     assert (ran.code, "kept for good" in ran.err, app.entry("evt_AWD-7781_1").state) == (1, True, "queued")
-    assert "Lee asked" not in app.everything_stored()
+    assert "org asked" not in app.everything_stored()

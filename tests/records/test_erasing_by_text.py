@@ -28,7 +28,7 @@ def test_a_person_is_cut_out_of_a_batch_in_each_format(app, run):
     for name, (_, body) in FORMATS.items():
         assert app.send(body, name, secret="not yet set here").status == 401
         assert run("secret", "set", name, "--yes", stdin="not yet set here").code == 0
-    assert run("events", "erase", "--containing", "zoë roe", "--yes").code == 0
+    assert run("events", "erase", "--containing", "zoë roe", "--even-undelivered", "--yes").code == 0
     run("dead-letters", "replay", "--yes")
     assert sorted((one["source"], one["event_id"]) for one in app.events()) == [(name, "2") for name in sorted(FORMATS)]
 

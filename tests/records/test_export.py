@@ -135,7 +135,7 @@ def test_a_selection_discloses_no_other_event_of_a_batch(app, export, as_deploye
         as_deployed()
         (tmp_path / "elsewhere").mkdir()
         monkeypatch.chdir(tmp_path / "elsewhere")
-    exported = export("--person", "Ann Lee")
+    exported = export("--containing", "Ann Lee")
     assert "payer-" not in exported.everything
     assert ("Ann Lee" in body_in(exported, exported.rows[0])) == has_sources
     assert "were cut from 2 requests" in exported.page

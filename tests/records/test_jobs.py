@@ -135,7 +135,7 @@ def test_erasure_finds_what_was_discarded(app, run, what):
 def test_erasure_says_so_if_it_could_not_search_the_whole_queue(app, run):
     app.send(award(donor="private"), secret="wrong")
     app.stack.queues.receive(app.settings.dead_letter_queue_url)
-    ran = run("events", "erase", "--containing", "private", "--yes")
+    ran = run("events", "erase", "--containing", "private", "--even-undelivered", "--yes")
     assert ran.code == 1
     assert "1 message in use" in ran.err
 

@@ -175,7 +175,7 @@ def test_a_gift_that_was_given_another_donors_name_is_named_in_the_donors_export
     app.events()
     one = Victim(app, "gift", "grant")
     one.rewrite(one.record, b"Ann Lee", b"Bo Chen")
-    exported = export("--person", "Ann Lee", code=1)
+    exported = export("--containing", "Ann Lee", code=1)
     assert named(exported) == ["gift"]
     assert "Bo Chen" not in exported.everything
 
@@ -208,7 +208,7 @@ def test_an_erasure_says_that_it_did_not_search_a_deleted_record(app, run):
     app.events()
     one = Victim(app, "gift", "grant")
     one.bucket.delete(one.record)
-    ran = run("events", "erase", "--person", "Ann Lee", "--yes")
+    ran = run("events", "erase", "--containing", "Ann Lee", "--yes")
     assert (ran.code, f"an earlier version of {one.record}" in ran.out) == (1, True)
     assert run("events", "erase", "gift", "--yes").code == 0
     assert "Ann Lee" not in app.everything_stored()
@@ -225,9 +225,9 @@ def test_an_erasure_whose_log_lines_were_lost_too_is_finished_by_running_it_agai
     app.send(batch(payment(1, donor="Ann Lee"), payment(2)), "gocardless")
     app.events()
     before_each_call.append(break_off)
-    assert run("events", "erase", "--person", "Ann Lee", "--yes").code != 0
+    assert run("events", "erase", "--containing", "Ann Lee", "--yes").code != 0
     before_each_call.remove(break_off)
-    assert run("events", "erase", "--person", "Ann Lee", "--yes").code == 0
+    assert run("events", "erase", "--containing", "Ann Lee", "--yes").code == 0
     assert "Ann Lee" not in app.everything_stored()
 
 
@@ -246,7 +246,12 @@ def test_nothing_that_the_product_does_is_a_finding_and_the_log_is_not_searched(
         app.send(json.dumps([plan(status)]).encode(), "donorbox")
     (tmp_path / "file").write_bytes(award(1, "imported"))
     app.events()
-    for job in ("amend evt_AWD-7781_1", "replay --since 1d", f"import grant {tmp_path}/file", "erase --person gone"):
+    for job in (
+        "amend evt_AWD-7781_1",
+        "replay --since 1d",
+        f"import grant {tmp_path}/file",
+        "erase --containing gone --even-undelivered",
+    ):
         assert run("events", *job.split(), "--yes").code == 0, job
         app.events()
     app.send(batch(payment(1, payer="gone"), payment(4)), "gocardless")

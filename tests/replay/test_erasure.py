@@ -62,7 +62,7 @@ def test_erasure_by_id_reaches_an_unverified_dead_letter_and_keeps_its_other_eve
     if is_held:
         app.send(batch(payment(1, payer=PERSON, retried=True)), "gocardless")
         app.events()
-    erase(run, "EV1")
+    erase(run, "EV1", "--even-undelivered")
     assert ("payer-2." in letters_in_store(app)) == bool(others)
     assert PERSON not in app.everything_stored()
 
@@ -84,7 +84,7 @@ def test_erasure_by_id_reaches_a_dead_letter_that_holds_the_id_in_a_body_that_wa
     app.send(award(10, donor="another donor")[:-1], secret="rotated")
     app.send(award(1, donor=PERSON))
     app.events()
-    erase(run, "evt_AWD-7781_1")
+    erase(run, "evt_AWD-7781_1", "--even-undelivered")
     assert "another donor" in letters_in_store(app)
     assert PERSON not in app.everything_stored()
 
@@ -214,7 +214,7 @@ def test_a_rejected_batch_that_an_erasure_leaves_unverifiable_says_so_before_and
     app.send(batch(payment(1, payer=PERSON), payment(2)), "gocardless", secret="rotated")
     replay = "dead-letters", "replay", "--source", "gocardless", "--yes"
     assert "matches no live secret" in run(*replay).out
-    ran = run("events", "erase", "--containing", PERSON, "--yes")
+    ran = run("events", "erase", "--containing", PERSON, "--even-undelivered", "--yes")
     assert "replay it first" in ran.out + ran.err
     assert "no secret can verify it" in run(*replay).out
 

@@ -35,7 +35,7 @@ def test_an_odd_value_is_shown_exported_searched_read_by_the_consumer_kit_and_er
     assert FIRST in run("events", "list", "--containing", "a donor").out
     (body,) = app.local.take(app.settings.events_queue_url)
     assert read_message(body).payload["donor"] == "a donor"
-    assert run("events", "erase", "--containing", "a donor", "--yes").code == 0
+    assert run("events", "erase", "--containing", "a donor", "--even-undelivered", "--yes").code == 0
 
 
 @pytest.fixture

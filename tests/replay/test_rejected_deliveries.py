@@ -79,7 +79,7 @@ def test_unredacted_bytes_reach_no_auditor_queue_log_or_command(app, run):
     assert allows(["auditor", "operator"], "s3", "GetObject", {"Bucket": bucket, "Key": key})
 
 
-@pytest.mark.parametrize("command", ["dead-letters discard --source stripe", "events erase evt_1"])
+@pytest.mark.parametrize("command", ["dead-letters discard --source stripe", "events erase evt_1 --even-undelivered"])
 def test_unredacted_bytes_go_with_their_dead_letter(app, run, command):
     app.send(WITH_A_CREDENTIAL["stripe"], "stripe", secret="rotated")
     assert run(*command.split(), "--yes").code == 0

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.promises.consumer import consume
+from tests.promises.consumer import store
 from tests.replay.steps import expire, flags, send_each, state_of
 
 MISTAKE = "evt_AWD-7781_999999"
@@ -138,17 +138,8 @@ def test_a_consumer_ends_on_the_last_state_whether_or_not_it_applied_the_mistake
         del messages[1]
     release(run)
     released = app.events()
-    assert flags(released) == [(6, ""), (7, "late replay"), (9, "")]
-    held, _ = consume(messages + released)
-    assert held["grant", "AWD-7781"]["sequence"] == 9
-
-
-def test_a_withheld_event_is_released_flagged_if_an_operator_has_sent_a_higher_one(app, run):
-    send_each(app, 5, 999999, 6, 7)
-    run("events", "replay", "evt_AWD-7781_7", "--yes")
-    assert flags(app.events()) == [(7, "late replay")]
-    release(run)
-    assert flags(app.events()) == [(6, "late replay"), (7, "")]
+    assert flags(released) == [(6, ""), (7, ""), (9, "")]
+    assert store(messages + released).states["grant", "AWD-7781"] == "evt_AWD-7781_9"
 
 
 def test_a_release_with_no_sound_event_of_the_type_says_what_to_remove_by_hand(app, run):

@@ -31,8 +31,9 @@ def test_after_a_sources_queue_is_deleted_its_replays_go_to_the_shared_one_and_b
     assert flags(app.events()) == [(1, "replay"), (2, "")]
 
 
-def test_a_removed_sources_events_stay_off_the_shared_queue(app, run, sources_file, redeploy):
+def test_a_removed_sources_events_stay_off_the_shared_queue(wait, app, run, sources_file, redeploy):
     app.send(award(1), "private")
+    wait(minutes=16)
     redeploy()
     sources_file.write_text('[sources.grant]\npreset = "grant"')
     assert app.events() == []

@@ -156,7 +156,7 @@ def test_a_retry_of_each_old_delivery_sends_nothing(app, office, stored):
 
 
 def test_a_further_amendment_outranks_those_that_0_2_0_sent(office):
-    office.receive(update("AMENDED", 1, 1, id="AMENDED-2", amount=400))
+    office.receive(update("AMENDED", 2, 1, id="AMENDED-2", amount=400))
     office.do("events", "amend", "AMENDED-2")
     office.do("events", "replay", "--resource", "AMENDED")
     assert office.ledger()["AMENDED-2"] == "400"

@@ -45,8 +45,15 @@ def release():
 
 def test_events_and_problems_are_listed_as_they_were(run, load, stored):
     load()
-    for kind in ("events", "problems"):
-        assert lacking(stored["shown"][kind], run(kind, "list", "--json").json) == []
+    # It called the events of an old sequence retracted.
+    events = [
+        one | {"state": "queued"} if "RESTARTED-" in one["event_id"] else one for one in stored["shown"]["events"]
+    ]
+    assert lacking(events, run("events", "list", "--json").json) == []
+    assert lacking(stored["shown"]["problems"], run("problems", "list", "--json").json) == []
+    for state, expected in (("queued", {"RESTARTED-1", "RESTARTED-5"}), ("retracted", set())):
+        listed = run("events", "list", "--state", state, "--json").json
+        assert {one["event_id"] for one in listed if "RESTARTED-" in one["event_id"]} == expected
 
 
 def test_its_lock_takes_the_new_rules(run, stored, sources_file):

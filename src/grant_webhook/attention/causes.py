@@ -30,6 +30,7 @@ class Cause(StrEnum):
     HELD = "held"
     MONEY = "money"
     GAP = "gap"
+    FILTERED = "filtered"
     SILENCE = "silence"
     OVERDUE = "overdue"
     FAILED = "failed"
@@ -123,18 +124,11 @@ def dismissal(reason: str, *, alone: bool = False) -> str:
     return command + " --only={name}" if alone else command
 
 
-def for_left_behind(command: str) -> tuple[Remedy, ...]:
-    """An application that goes by sequence would take an event from before a restart for news."""
-    return (
-        remedy("For one from before a restart, if the application goes by `version`", command),
-        remedy("If it does not, once that one is entered by hand", ENTERED_BY_HAND),
-    )
-
-
 class Advice(NamedTuple):
     noun: str  # What is counted.
     sentence: str
     remedies: tuple[Remedy, ...]  # With none, only the oldest finding's own are given, so that they are not mixed up.
+    for_all: tuple[Remedy, ...] = ()  # These are added if the problem has several findings.
     main_command: int = 0  # Which of the first remedy's commands does the mending.
     separator: str = ", "  # Between the details.
     repeated: str = "{detail}"  # How a detail is written that several findings have.

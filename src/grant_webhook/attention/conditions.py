@@ -2,15 +2,23 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from grant_webhook.attention.causes import IMPORT, REPLAY_LETTERS, Cause, Finding, advice, dismissal, remedy
 from grant_webhook.attention.dismissals import about_event
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.aws.connection import in_parallel
-from grant_webhook.events.event import digest
+from grant_webhook.aws.notices import Notice
+from grant_webhook.events.event import StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.pipeline.dispatch import OVERDUE
-from grant_webhook.records.selection import LISTED
+from grant_webhook.pipeline.filters import filters_digest
+from grant_webhook.records.listing import find
+from grant_webhook.records.selection import Selection
+
+_FIRST_READ = 5
+_REPLAY = "events replay --source {source}"
+_MAY_HAVE_GONE = (State.QUEUED, State.ABANDONED, State.RETRACTED, State.ERASED)
 
 ADVICE = {
     Cause.OVERDUE: advice(
@@ -30,9 +38,19 @@ ADVICE = {
     Cause.SECRET: advice(
         "secret", "The secret of {source} is {details}.", remedy("", "secret set {source}", REPLAY_LETTERS)
     ),
+    Cause.FILTERED: advice(
+        "filter",
+        "No event of {source} has gone anywhere since its filters last changed. Is there a mistake in its"
+        " `event.accept` or `event.when`, or in a destination's `types` or `when`? `events list` shows what came.",
+        remedy(
+            "If `event.accept` or `event.when` was wrong, once it is mended and deployed", f"{_REPLAY} --state ignored"
+        ),
+        remedy("If a destination's filter was, once it is mended and deployed", f"{_REPLAY} --since {{since}}"),
+        remedy("If those events are not wanted", dismissal("those events are not wanted")),
+    ),
     Cause.SILENCE: advice(
         "silence",
-        "{source} has sent nothing for over {details}. Is its webhook still switched on?",
+        "{source} has sent nothing that went anywhere for over {details}. Is its webhook still switched on?",
         remedy("If it was off, with the sender's export", IMPORT),
         remedy("If it has had nothing to send", dismissal("it had nothing to send")),
     ),
@@ -73,21 +91,38 @@ def silences(inspection: Inspection) -> Iterator[Finding]:
         long_ago = inspection.now - timedelta(seconds=source.expect_seconds)
         last = inspection.remembered(f"expecting/{name}")
         if last is None or last < long_ago:
-            for arrival in _verified_arrivals(inspection, name):
-                last = max(arrival, last or arrival)
-                if last >= long_ago:
-                    break
+            last = max(filter(None, (last, _last_to_go(inspection, name, since=last))), default=None)
         inspection.remember(f"expecting/{name}", last or inspection.now)
         if last and last < long_ago:
             yield Finding(name, Cause.SILENCE, str(last.timestamp()), last, detail=source.expect_every)
 
 
-def _verified_arrivals(inspection: Inspection, source: str) -> Iterator[datetime]:
-    """The newest is among these. They are read on demand, and the likeliest comes first."""
-    stack, settled = inspection.stack, (state for state in LISTED if state is not State.PENDING)
-    yield from filter(None, (inspection.newest(source, state) for state in (State.QUEUED, *settled)))
-    yield from (event.metadata.arrived_at for event in stack.inbox.pending() if event.metadata.source == source)
-    yield from (letter.stored_at for letter in stack.dead_letters.listing(source) if letter.authentic)
+def _last_to_go(inspection: Inspection, source: str, since: datetime | None) -> datetime | None:
+    """The arrival of the source's newest event that went somewhere, or is on its way."""
+    events = _newest_first(inspection, source, (State.PENDING, *_MAY_HAVE_GONE), since)
+    gone = (one for one in events if one.metadata.sent_to != [] and not one.metadata.ignored)
+    return next((event.metadata.arrived_at for event in gone), None)
+
+
+def closed_filters(inspection: Inspection, notice: Notice) -> Finding | None:
+    """The notice says that one event went nowhere. That is a problem while the same filters have let none through."""
+    source, filters = inspection.described.get(notice.source), notice.detail
+    if source is None or filters != filters_digest(inspection.deployment.catalog, source):
+        return None
+    filtered = (one.metadata for one in _newest_first(inspection, source.name, _MAY_HAVE_GONE) if one.metadata.filters)
+    has_passed = any(one.sent_to for one in takewhile(lambda one: one.filters == filters, filtered))
+    return None if has_passed else Finding(source.name, Cause.FILTERED, filters, notice.at)
+
+
+def _newest_first(
+    inspection: Inspection, source: str, states: tuple[State, ...], since: datetime | None = None
+) -> Iterator[StoredEvent]:
+    """The first few usually settle the question, so they are read in small pages."""
+    selection = Selection(source=source, states=states, since=since)
+    first = list(find(inspection.stack, selection, newest_first=True, limit=_FIRST_READ))
+    yield from first
+    if len(first) == _FIRST_READ:
+        yield from find(inspection.stack, selection, newest_first=True)
 
 
 def alarms(inspection: Inspection) -> Iterator[Finding]:

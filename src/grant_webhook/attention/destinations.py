@@ -12,7 +12,6 @@ from grant_webhook.attention.causes import (
     Remedy,
     advice,
     dismissal,
-    for_left_behind,
     remedy,
 )
 from grant_webhook.attention.dismissals import about_delivery
@@ -128,9 +127,6 @@ def _remedies(inspection: Inspection, owed: Owed) -> tuple[Remedy, ...]:
         move = f"events replay --missed-by {name} --to"
         moves = (remedy(f"If {heir} has taken its place", f"{move} {heir}") for heir in heirs)
         return (*moves, remedy(f"If nothing needs what {name} missed", dismissal(f"{name} was removed")))
-    if owed.ending and event.metadata.left_behind:
-        usual = ADVICE[Cause.UNDELIVERED].remedies
-        return (*usual, *for_left_behind("events replay --source {source} --to {destination} {event}"))
     if owed.ending and event.state is State.RETRACTED:
         when = "For one that was retracted, once it is entered by hand if it is genuine"
         return (remedy(when, ENTERED_BY_HAND),)

@@ -56,7 +56,7 @@ def dismissed(stack: Stack, name: str, source: str | None = None) -> list[Dismis
 
 def about_notice(notice: Notice, cause: Cause) -> Finding:
     # An event can be found late more than once, each time against another watermark, and is still one finding.
-    detail = "" if notice.kind is NoticeKind.LATE else notice.detail
+    detail = {NoticeKind.LATE: "", NoticeKind.BACKDATED: "backdated"}.get(notice.kind, notice.detail)
     key = digest(notice.event_id or "", notice.resource_id or "", detail)[:16]
     return Finding(notice.source or None, cause, key, notice.at, _named(notice.event_id), _named(notice.resource_id))
 

@@ -12,13 +12,13 @@ from grant_webhook.attention.causes import (
     Finding,
     advice,
     dismissal,
-    for_left_behind,
     remedy,
 )
+from grant_webhook.attention.conditions import closed_filters
 from grant_webhook.attention.dismissals import about_event, about_notice
 from grant_webhook.attention.history import unrecorded
 from grant_webhook.attention.inspection import Inspection
-from grant_webhook.attention.order import gap, late
+from grant_webhook.attention.order import backdated, gap, late
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.inbox import LONGEST_INDEX_LAG
 from grant_webhook.aws.notices import Notice, NoticeKind
@@ -50,6 +50,11 @@ ADVICE = {
         " `events diff` shows it. Is it a real change?",
         remedy("If it is", "events amend --source {source} {event}"),
         remedy("If not", dismissal("not a real change", alone=True)),
+    )._replace(
+        for_all=(
+            remedy("If all of them are", "events amend --source {source} --all"),
+            remedy("If none is, as when the sender has only changed its format", dismissal("not a real change")),
+        )
     ),
     Cause.HELD: advice(
         "event",
@@ -98,7 +103,7 @@ def _judge_all(inspection: Inspection, notices: list[Notice]) -> Iterator[Findin
     stored = stack.inbox.get_many(keys.values())
     events = {notice: stored[key] for notice, key in keys.items() if key in stored}  # Some have expired.
     # The notices of one resource share its watermark, which can take its whole history to work out.
-    ordered = (notice for notice in notices if notice.kind in (NoticeKind.LATE, NoticeKind.GAP))
+    ordered = (notice for notice in notices if notice.kind in (NoticeKind.LATE, NoticeKind.GAP, NoticeKind.BACKDATED))
     orders = {_resource(one): events[one].metadata.order_by if one in events else "sequence" for one in ordered}
     marks = stack.marks.of_resources(orders)
     watermarks = {names: Resource(stack, *names, orders[names], mark).watermark for names, mark in marks.items()}
@@ -122,6 +127,10 @@ def _finding(
     match notice.kind:
         case NoticeKind.LATE:
             return late(inspection, notice, event, watermarks[_resource(notice)])
+        case NoticeKind.BACKDATED if event:
+            return backdated(inspection.stack, notice, event, watermarks[_resource(notice)])
+        case NoticeKind.NOWHERE:
+            return closed_filters(inspection, notice)
         case NoticeKind.GAP:
             return gap(inspection.stack, notice, event, watermarks[_resource(notice)])
         case NoticeKind.HELD | NoticeKind.FAILED | NoticeKind.ABANDONED if event:
@@ -152,8 +161,6 @@ def _waiting(notice: Notice, event: StoredEvent) -> Finding | None:
     if event.state.value == notice.kind.value:
         is_held = event.state is State.HELD
         return finding._replace(detail=hold_reason(event.metadata) if is_held else event.history[-1].get("detail", ""))
-    if notice.kind is NoticeKind.ABANDONED and event.state is State.RETRACTED and event.metadata.left_behind:
-        return finding._replace(remedies=for_left_behind("events replay --source {source} --to queue {event}"))
     return None
 
 

@@ -11,7 +11,6 @@ from grant_webhook.attention.causes import (
     Remedy,
     advice,
     dismissal,
-    for_left_behind,
     remedy,
 )
 from grant_webhook.attention.dismissals import about_notice
@@ -20,7 +19,7 @@ from grant_webhook.aws.notices import Notice
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events import order
 from grant_webhook.events.event import EventMetadata, Origin, StoredEvent, resource_group
-from grant_webhook.events.lifecycle import State
+from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.order import NOTHING_SENT, Restart, Turn, Watermark, sequence_position
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import from_iso, sortable
@@ -37,7 +36,8 @@ _FOR_AN_EXPIRED_ONE = remedy("For one that has expired", "events show --source {
 ADVICE = {
     Cause.RESTARTED: advice(
         "event",
-        "{source} sent {count} with a lower sequence than the application has, but no earlier date. What happened?",
+        "{source} sent {count} whose sequence is at odds with its date: lower but no earlier, or higher but earlier."
+        " What happened?",
     ),
     Cause.WITHHELD: advice(
         "late event",
@@ -68,15 +68,33 @@ def late(inspection: Inspection, notice: Notice, event: StoredEvent | None, wate
         was_sent = source is not None and source.order.late != "withhold"
         return None if was_sent else withheld._replace(remedies=(_FOR_AN_EXPIRED_ONE,))
     own = event.metadata
-    if not (event.was_late or (event.state is State.RETRACTED and own.left_behind)):
+    if not event.was_late:
         return None
     age = _compare_ages(notice, own, watermark, source)
     if remedies := _remedies_if_stuck(inspection.stack, event, watermark, age):
         return withheld._replace(cause=Cause.RESTARTED, remedies=remedies)
     # An old copy of what has since been sent is of use only to a source that asks for every late event.
-    if event.was_sent or (own.withhold_late and order.is_echo(own, watermark) and not age.is_dated_later):
+    is_the_latest = own.is_dated and order.position_of(own, "time") > watermark.positions.get("time", NOTHING_SENT)
+    is_echo = own.withhold_late and order.is_echo(own, watermark) and not (age.is_dated_later or is_the_latest)
+    return None if event.was_sent or is_echo else withheld
+
+
+def backdated(stack: Stack, notice: Notice, event: StoredEvent, watermark: Watermark) -> Finding | None:
+    """It names first the event that would begin the new sequence, since a release starts there by default."""
+    own = event.metadata
+    if event.state not in SENT or not _is_of_this_run(event, watermark):
         return None
-    return withheld._replace(remedies=for_left_behind(_SEND_ONE)) if own.left_behind else withheld
+    lower = (one for one in stack.inbox.between(own.group, "0", own.position) if _is_of_this_run(one, watermark))
+    ours = (one.metadata for one in lower if not (one.metadata.amends or one.metadata.ignored))
+    later = (one for one in ours if order.age(one)[0] > order.age(own)[0])
+    if not (first := min(later, key=order.age, default=None)):
+        return None
+    remedies = (
+        remedy("If the sender has started to count again", _RELEASE % "--restart"),
+        remedy(f"If it sent sequence {own.sequence} by mistake", _RELEASE % f"--mistake {own.sequence}"),
+        remedy("If its date is only earlier", dismissal("its date is only earlier", alone=True)),
+    )
+    return about_notice(notice, Cause.RESTARTED)._replace(event_ids=(first.event_id, own.event_id), remedies=remedies)
 
 
 def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, source: Source | None) -> _Age:
@@ -85,10 +103,12 @@ def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, sour
     if not ahead or position > watermark.position:
         ahead = [watermark.positions.get(order_by, NOTHING_SENT) for order_by in ("time", "none")]
     may_restart = own.order_by == watermark.era.order_by == "sequence" and (source is None or source.order.restarts)
-    is_dealt_with = own.left_behind or sortable(own.arrived_at) <= watermark.era.restart.released_at
+    is_dealt_with = (
+        order.is_left_behind(own, watermark) or sortable(own.arrived_at) <= watermark.era.restart.released_at
+    )
     if not may_restart or is_dealt_with or own.amends or NOTHING_SENT in ahead:
         return _Age()
-    their_time, their_arrival = (from_iso(position[: position.index("Z") + 1]) for position in ahead)
+    their_time, their_arrival = map(order.time_of, ahead)
     theirs, ours = _credible(their_time, their_arrival), _credible(from_iso(own.occurred_at), own.arrived_at)
     # Some senders give every event of an award one date.
     came_long_after = own.origin == Origin.SENDER and own.arrived_at - their_arrival > _USUAL_DELAY
@@ -98,7 +118,11 @@ def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, sour
 def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, age: _Age) -> tuple[Remedy, ...]:
     """One for each thing that may have happened. There is none if the event is merely late."""
     own, is_late = event.metadata, order.turn_of(event.metadata, watermark) is Turn.LATE
-    if not own.left_behind and order.is_stranded(own, watermark) and (event.was_sent or not is_late):
+    if (
+        not order.is_left_behind(own, watermark)
+        and order.is_stranded(own, watermark)
+        and (event.was_sent or not is_late)
+    ):
         mistake, how = order.era_of(own, watermark).mistake, "--restart"
         if mistake is not None:
             how = f"--mistake {mistake if mistake.isdecimal() else 'ITS_ID'}"
@@ -125,10 +149,7 @@ def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, a
 
 
 def _is_of_this_run(event: StoredEvent, watermark: Watermark) -> bool:
-    """A restart leaves the old events behind before it begins its era, and may be interrupted between the two."""
-    if event.metadata.left_behind:
-        return not watermark.era.restart.leaves_behind(event.metadata)
-    return event.state is not State.RETRACTED
+    return event.state is not State.RETRACTED and not order.is_left_behind(event.metadata, watermark)
 
 
 def _credible(time: datetime, arrival: datetime) -> datetime:
@@ -141,7 +162,7 @@ def gap(stack: Stack, notice: Notice, after: StoredEvent | None, watermark: Wate
     group = resource_group(notice.source, notice.resource_id or "")
     found = list(stack.inbox.between(group, sequence_position(first), sequence_position(last + 1)))
     after = after or next((one for one in found if one.metadata.sequence == last + 1), None)  # 0.2.0 named none.
-    if after and after.is_a_mistake:
+    if after and after.state is State.RETRACTED:
         return None
 
     def run_of(event: StoredEvent) -> Restart:
@@ -149,7 +170,8 @@ def gap(stack: Stack, notice: Notice, after: StoredEvent | None, watermark: Wate
         return next((era.restart for era in reversed(watermark.eras) if era.number <= number), Restart())
 
     own_run = run_of(after) if after else watermark.era.restart
-    numbers = {one.metadata.sequence for one in found if not one.is_a_mistake and run_of(one) == own_run} - {last + 1}
+    sound = (one for one in found if one.state is not State.RETRACTED)
+    numbers = {one.metadata.sequence for one in sound if run_of(one) == own_run} - {last + 1}
     missing = last - first + 1 - len(numbers)
     if not missing:
         return None

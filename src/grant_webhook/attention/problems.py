@@ -82,10 +82,10 @@ def check_problem_id(deployment: Deployment, problem_id: str) -> None:
 
 
 def plan_dismiss(deployment: Deployment, problem_id: str, reason: str, only: str | None = None) -> Plan:
-    """Take a problem off the list without mending it, or `only` its findings about one event or resource."""
+    """Take a problem off the list without mending it, or `only` the findings with one key, event or resource."""
     check_problem_id(deployment, problem_id)
     reason = checked_reason(reason)
-    found = [one for one in findings(deployment, problem_id) if only in (None, *one.event_ids, *one.resources)]
+    found = [one for one in findings(deployment, problem_id) if only in (None, one.key, *one.event_ids, *one.resources)]
     if not found:  # The command before this one may have mended it.
         return Plan("problems dismiss", f"{problem_id} is not open{' for that name' if only else ''}.")
     stack, records, source = deployment.stack, MonitorRecords(deployment.stack), found[0].source
@@ -150,6 +150,8 @@ class _Summary:
         advice = ADVICE[oldest.cause]
         samples = [oldest, *others] if advice.remedies else [oldest]
         remedies = tuple(dict.fromkeys(remedy for sample in samples for remedy in remedies_for(sample, advice)))
+        if self._count > 1 and advice.for_all:
+            remedies += tuple(remedies_for(oldest._replace(remedies=advice.for_all), advice))
         counted = self._details.items()
         details = [advice.repeated.format(detail=one, count=count) if count > 1 else one for one, count in counted]
         if len(details) > _MAX_DETAILS:

@@ -22,7 +22,7 @@ from grant_webhook.events.event import (
     digest,
     resource_group,
 )
-from grant_webhook.events.lifecycle import TRANSITIONS, UNFINISHED, Actor, LostRace, State
+from grant_webhook.events.lifecycle import SENT, TRANSITIONS, UNFINISHED, Actor, LostRace, State
 from grant_webhook.gate.source import DOCTOR
 from grant_webhook.gate.times import END_OF_TIME, from_iso, iso, sortable
 
@@ -34,6 +34,10 @@ MAX_HISTORY_STEPS = 50
 # An index is usually a fraction of a second behind.
 LONGEST_INDEX_LAG = timedelta(minutes=15)
 
+# An event in one of these may be listed under `retracted`. See `_was_left_behind`.
+SHELVED_AS_RETRACTED = (*SENT, State.SUPERSEDED)
+
+_SETTLED_BY = {rule.logged_as: state for (_, state), rule in TRANSITIONS.items() if state in SHELVED_AS_RETRACTED}
 _MAX_KEY_BYTES = 2048
 _LATEST_EVENTS = 100
 _IS_NEW = Condition("attribute_not_exists(event_id)")
@@ -177,7 +181,7 @@ class Inbox:
         ]
 
     def _events(self, items: Iterable[Item]) -> Iterator[StoredEvent]:
-        for item in items:
+        for item in map(self._with_history_if_needed, items):
             if self._unreadable is None:
                 yield event_of(item)
                 continue
@@ -189,6 +193,11 @@ class Inbox:
             else:
                 yield event
 
+    def _with_history_if_needed(self, item: Item) -> Item:
+        if "history" in item or not _was_left_behind(item):
+            return item
+        return self.table.get({name: item[name] for name in EventKey._fields}) or item
+
     def _put(self, metadata: EventMetadata, item: Item) -> StoredEvent | None:
         write = self.table.put(item, _IS_NEW)
         holder = None if write.is_done else event_of(write.blocker)
@@ -199,6 +208,10 @@ class Inbox:
 def event_of(item: Item) -> StoredEvent:
     try:
         state, facts = State(item["event_state"]), _parse(item["facts"])
+        history = tuple(map(_parse, item.get("history", ())))
+        if _was_left_behind(item):
+            states = (_SETTLED_BY.get(step["outcome"]) for step in reversed(history))
+            state = next(filter(None, states), State.QUEUED)
         return StoredEvent(
             metadata=EventMetadata.from_json(_usual(facts["body_sha256"]) | facts),
             state=state,
@@ -209,7 +222,7 @@ def event_of(item: Item) -> StoredEvent:
             only_to=item.get("only_to"),
             pending_since=from_iso(item["shelved_at"]) if state is State.PENDING and "shelved_at" in item else None,
             content=Content(_parse(item["envelope"]), item.get("payload")) if "envelope" in item else None,
-            history=tuple(map(_parse, item.get("history", ()))),
+            history=history,
             last_copy=LastCopy(*item["last_copy"]) if "last_copy" in item else None,
         )
     except (KeyError, TypeError, ValueError):
@@ -219,7 +232,15 @@ def event_of(item: Item) -> StoredEvent:
 
 def _unchanged(event: StoredEvent) -> Condition:
     values = {":old_state": event.state, ":old_receipt": event.receipt}
+    if event.metadata.left_behind and event.state in SHELVED_AS_RETRACTED:
+        either = "(event_state = :old_state OR event_state = :retracted) AND receipt = :old_receipt"
+        return Condition(either, values | {":retracted": State.RETRACTED})
     return Condition("event_state = :old_state AND receipt = :old_receipt", values)
+
+
+def _was_left_behind(item: Item) -> bool:
+    """0.3.0 stored the events of an old sequence as retracted. They are genuine, and are read as they were before."""
+    return item.get("event_state") == State.RETRACTED and '"left_behind":true' in item.get("facts", "")
 
 
 def _facts(metadata: EventMetadata) -> str:

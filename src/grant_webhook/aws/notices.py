@@ -28,6 +28,8 @@ class NoticeKind(StrEnum):
     THROTTLED = "throttled"  # The gateway answered 429 from `at` until `detail`. It has no source.
     GAP = "gap"  # The sequences just before an event were skipped. `detail` is the first and the last, as `4-6`.
     LATE = "late"  # `detail` is the watermark's positions: in its own order, by time and by arrival.
+    BACKDATED = "backdated"  # An event had the highest sequence so far, and an earlier date than the last.
+    NOWHERE = "nowhere"  # Filters kept an event from everybody. `detail` is their digest, and no event is named.
     # An event came to one of these states. `detail` is its receipt.
     HELD = "held"
     FAILED = "failed"

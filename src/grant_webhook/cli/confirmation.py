@@ -2,8 +2,9 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
+from itertools import islice
 
 import typer
 
@@ -59,11 +60,15 @@ def carry_out(deployment: Deployment, plan: Plan, consent: Consent) -> Counter[E
 
 def _show(steps: Sequence[Step], heading: str, limit: int | None) -> None:
     """Columns that no step uses are left out."""
-    rows = [step._asdict() | {heading: step.effect} for step in steps[:limit]]
+
+    def rows() -> Iterator[dict[str, object]]:
+        return (step._asdict() | {heading: step.effect} for step in islice(steps, limit))
+
+    used = {name for row in rows() for name, value in row.items() if value is not None}
     columns = ("source", "dead_letter", "event_id", "resource_id", "sequence", heading, "detail")
-    table(rows, [name for name in columns if any(row[name] is not None for row in rows)], "There is nothing to do.")
-    if hidden := len(steps) - len(rows):
-        say(f"... and {hidden:,} more. --dry-run lists them all.")
+    table(rows(), [name for name in columns if name in used], "There is nothing to do.")
+    if limit and len(steps) > limit:
+        say(f"... and {len(steps) - limit:,} more. --dry-run lists them all.")
 
 
 def _tally(results: Counter[Effect]) -> str:

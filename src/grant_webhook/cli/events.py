@@ -26,6 +26,7 @@ from grant_webhook.cli.options import (
     Texts,
     zone_of,
 )
+from grant_webhook.cli.picking import stop_at_a_name
 from grant_webhook.cli.request_view import AsEvent, Raw, print_request, write_request
 from grant_webhook.cli.terminal import cell, fields, listing, pick, plain, say, say_json, table, with_progress
 from grant_webhook.dead_letters.listing import letters_of
@@ -38,18 +39,20 @@ from grant_webhook.gate.formats.json import on_one_line, with_payload
 from grant_webhook.ledger.report import CAVEATS, ENTRIES
 from grant_webhook.ledger.totals import Total
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
-from grant_webhook.operations.errors import Failure
+from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.records.audit_trail import audit_trail
 from grant_webhook.records.changes import changes_from_row, versions
 from grant_webhook.records.copies import Wanted
 from grant_webhook.records.detail import Arrival, EventDetail, event_detail, get_arrival
+from grant_webhook.records.donors_page import DONORS_PAGE
 from grant_webhook.records.erase import plan_erasure
 from grant_webhook.records.export import export_events
 from grant_webhook.records.export_folder import PAGE, Form
 from grant_webhook.records.listing import EventSummary, find, find_matches
+from grant_webhook.records.mentions import in_imported_files
 from grant_webhook.records.search import Match
 from grant_webhook.records.selection import Selection, typed_time
-from grant_webhook.replay.amend import plan_amend
+from grant_webhook.replay.amend import plan_amend, plan_amend_all
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
 from grant_webhook.words import plural
@@ -80,6 +83,8 @@ def list_(
         for letter, match in letters_of(deployment, selection):
             kind = "genuine" if letter.authentic else "unverified"
             say(f"Also in the {kind} dead letter {letter.id} of {letter.source}: {match}", aside=True)
+        for source, event_id, in_row in in_imported_files(deployment.stack, selection):
+            say(f"Also about {event_id or 'no event'} of {source}, {in_row}", aside=True)
 
 
 def _rows(
@@ -191,6 +196,7 @@ def export_(
     folder: Annotated[Path, Argument(file_okay=False, show_default=False)],
     selection: Selection,
     deployment: Deployment,
+    event_ids: EventIds = None,
     form: Annotated[Form, Option("--format")] = "csv",
     fields: Annotated[Texts, Option("--field", metavar="PATH", help="A payload field to give a column.")] = None,
 ) -> None:
@@ -199,8 +205,12 @@ def export_(
     For a period, pass --occurred-since and --occurred-until. --field may be repeated. Exits with 1 if any event was
     changed or removed.
     """
+    selection = selection._replace(event_ids=tuple(event_ids or ()))
+    stop_at_a_name(deployment, selection, "events", "export", str(folder))
     report = export_events(deployment, selection, folder, form, fields or (), progress=with_progress)
     say(f"Wrote {plural(report.results.total(), 'event')} to {folder}. {PAGE} there is for the auditor.")
+    if (folder / DONORS_PAGE).exists():
+        say(f"{DONORS_PAGE} is for a person who has asked what you hold. Read it first: a gift may name others too.")
     if report.genuine_letters:
         say(f"It lacks {plural(report.genuine_letters, 'genuine dead letter')} that may belong: see `problems`.")
     for blank in report.blank_fields:
@@ -227,9 +237,16 @@ def erase(
     source: SourceName = None,
     reason: Annotated[str, Option(help="Kept for good, so leave the person's name out.")] = "erasure request",
     keep: Annotated[Texts, Option(metavar="PATH", help="Leave this field, such as amount. May be repeated.")] = None,
-    even_undelivered: Annotated[bool, Option("--even-undelivered", help="Even what the application lacks.")] = False,
+    even_undelivered: Annotated[
+        bool, Option("--even-undelivered", help="Even what the application lacks, or a problem is open about.")
+    ] = False,
 ) -> None:
     """Remove every copy of some events' content. Their ids, hashes and a record of this stay."""
+    if not (event_ids or containing):
+        kept = (word for path in keep or () for word in ("--keep", path))
+        stop_at_a_name(
+            deployment, Selection(source=source, person=person), "events", "erase", "--reason", reason, *kept
+        )
     wanted = Wanted(tuple(event_ids or ()), source, containing and containing.strip(), person)
     plan = plan_erasure(deployment, wanted, reason, keep or (), even_undelivered=even_undelivered)
     results = carry_out(deployment, plan, consent)
@@ -294,10 +311,14 @@ def release(
     restart: Annotated[
         bool, Option("--restart", help="The sender has started this resource's sequence again.")
     ] = False,
+    first: Annotated[
+        str | None,
+        Option(metavar="ID", help="The new sequence's first event. By default, the earliest that the problem names."),
+    ] = None,
     source: SourceName = None,
 ) -> None:
-    """Free a resource whose events are all late, and send them."""
-    carry_out(deployment, plan_release(deployment, source, resource, mistake, restart=restart), consent)
+    """Retract a mistake, or say where a sequence started again. Then send the events that this frees."""
+    carry_out(deployment, plan_release(deployment, source, resource, mistake, restart=restart, first=first), consent)
 
 
 def diff(event_id: str, deployment: Deployment, source: SourceName = None, as_json: AsJson = False) -> None:
@@ -319,14 +340,18 @@ def diff(event_id: str, deployment: Deployment, source: SourceName = None, as_js
 
 
 def amend(
-    event_id: str,
     consent: Consent,
     deployment: Deployment,
+    event_id: Annotated[str | None, Argument(show_default=False)] = None,
+    is_all: Annotated[bool, Option("--all", help="Every event that the problem `differs` names.")] = False,
     source: SourceName = None,
     version: Annotated[str | None, Option(help="As `events diff` names it. By default, the newest.")] = None,
 ) -> None:
     """Send on a new version of an event. It gets an id of its own, and says which event it amends."""
-    carry_out(deployment, plan_amend(deployment, event_id, source, version), consent)
+    if is_all == (event_id is not None) or (is_all and version):
+        raise WrongCall("Give either an event's id and perhaps --version, or --all.")
+    plan = plan_amend(deployment, event_id, source, version) if event_id else plan_amend_all(deployment, source)
+    carry_out(deployment, plan, consent)
 
 
 events = {"Every day": (list_, show, tail, replay, skip, export_), "Rarely": (diff, amend, release, import_, erase)}

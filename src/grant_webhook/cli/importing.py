@@ -78,7 +78,10 @@ def import_(
     if is_statement(deployment.source(source), file, options):
         import_statement(deployment, deployment.source(source), file, options, as_of, consent, as_json)
     if as_of:
-        raise WrongCall("--as-of is for a statement. Say which columns give its entries, as in --column 'ID=money.id'.")
+        raise WrongCall(
+            f"--as-of is for a statement, and this file does not have the columns of one from {source}. Is that the "
+            "right source? If so, say which columns give the entries, as in --column 'ID=money.id'."
+        )
     _import_events(Reconciliation(deployment, source, file, options), deployment, consent, as_json)
 
 

@@ -23,7 +23,9 @@ SourcesFile = Annotated[
 ]
 Since = Annotated[str | None, Option(metavar="WHEN", help="Arrived then or later: 2027-01-03, a time, or 7d ago.")]
 Until = Annotated[str | None, Option(metavar="WHEN", help="Arrived before then. A date includes its day.")]
-Person = Annotated[str | None, Option(metavar="TEXT", help="Only what has this whole name or address.")]
+Person = Annotated[
+    str | None, Option(metavar="TEXT", help="Only what has this email address, or the words of this name.")
+]
 Containing = Annotated[str | None, Option(metavar="TEXT", help="Only what has this text, even inside a word.")]
 EventIds = Annotated[Texts, Argument(help="Only these events.")]
 Late = Annotated[bool, Option("--late", help="Deliver, flagged late, what would now be superseded.")]

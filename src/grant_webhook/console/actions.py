@@ -5,7 +5,7 @@ Its preview, progress and result have one address, so that a reload or Back show
 
 import secrets
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from getopt import GetoptError, gnu_getopt
 from typing import NamedTuple
@@ -21,9 +21,9 @@ from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import iso
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import NotFound, WrongCall
-from grant_webhook.operations.plan import Plan
+from grant_webhook.operations.plan import Plan, in_turn
 from grant_webhook.records.selection import DeadLetterSelection, Selection
-from grant_webhook.replay.amend import plan_amend
+from grant_webhook.replay.amend import plan_amend, plan_amend_all
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
 
@@ -41,12 +41,12 @@ class Command(NamedTuple):
 
 
 def _replay(deployment: Deployment, asked: Query) -> Plan:
-    letters = asked.letters(deployment.zone)
+    letters = asked.letters(deployment)
     return plan_letter_replay(deployment, letters, allow_stale="allow_stale" in asked, late="late" in asked)
 
 
 def _discard(deployment: Deployment, asked: Query) -> Plan:
-    return plan_discard(deployment, asked.letters(deployment.zone))
+    return plan_discard(deployment, asked.letters(deployment))
 
 
 def _send(deployment: Deployment, asked: Query) -> Plan:
@@ -59,16 +59,28 @@ def _skip(deployment: Deployment, asked: Query) -> Plan:
 
 
 def _amend(deployment: Deployment, asked: Query) -> Plan:
+    if "all" in asked:
+        return plan_amend_all(deployment, asked.get("source"))
     return plan_amend(deployment, asked.required("id"), asked.get("source"), asked.get("version"))
 
 
 def _release(deployment: Deployment, asked: Query) -> Plan:
     mistake = asked.get("mistake") or asked.get("typed", "").strip()
-    return plan_release(deployment, asked.get("source"), asked.required("id"), mistake, restart="restart" in asked)
+    source, resource = asked.get("source"), asked.required("id")
+    return plan_release(deployment, source, resource, mistake, restart="restart" in asked, first=asked.get("first"))
 
 
 def _dismiss(deployment: Deployment, asked: Query) -> Plan:
     return plan_dismiss(deployment, asked.required("id"), asked["reason"], asked.get("only"))
+
+
+def _answer(deployment: Deployment, asked: Query) -> Plan:
+    """Several commands as one. A dismissal goes last, so that the problem stays open until the rest is done."""
+    actions = [as_action(command) for name, command in sorted(asked.items()) if name.startswith("command")]
+    if not (actions and all(actions)):
+        raise WrongCall("The console has no such action.")
+    in_order = sorted(filter(None, actions), key=lambda action: action["do"] == "dismiss")
+    return in_turn([ACTIONS[action["do"]].plan(deployment, Query(action)) for action in in_order])
 
 
 ACTIONS = {
@@ -80,9 +92,10 @@ ACTIONS = {
         "events replay", "source= resource= state= since= to= missed-by= late", "Send events", "Send", _send
     ),
     "skip": Command("events skip", "source= to= reason=", "Skip an event", "Skip", _skip),
-    "amend": Command("events amend", "source= version=", "Send a new version on", "Send", _amend),
-    "release": Command("events release", "source= mistake= restart", "Release a resource", "Release", _release),
+    "amend": Command("events amend", "source= version= all", "Send a new version on", "Send", _amend),
+    "release": Command("events release", "source= mistake= restart first=", "Release a resource", "Release", _release),
     "dismiss": Command("problems dismiss", "reason= only=", "Dismiss a problem", "Dismiss", _dismiss),
+    "answer": Command("", "", "Give this answer", "Go ahead", _answer),
 }
 
 
@@ -102,6 +115,13 @@ def as_action(command: str) -> dict[str, str] | None:
     return None
 
 
+def as_one_action(commands: Sequence[str]) -> dict[str, str] | None:
+    """The same for all of a remedy's commands, if it has several and the console can do each."""
+    if not (commands[1:] and all(map(as_action, commands))):
+        return None
+    return {"do": "answer"} | {f"command{number}": command for number, command in enumerate(commands)}
+
+
 class Offer(NamedTuple):
     action: Command
     page: str  # With `asked`, the address that makes a new preview of the same thing.
@@ -116,7 +136,7 @@ def preview(visit: Visit) -> Response:
     if asked["do"] in ("skip", "dismiss") and "reason" not in asked:
         return visit.page("reason", action=action, back=visit.came_from)
     # Dead letters that arrive after the preview are left out, or a stream of forgeries would keep changing it.
-    is_narrowed = asked["do"] == "discard" and asked.letters(visit.deployment.zone) != DeadLetterSelection()
+    is_narrowed = asked["do"] == "discard" and asked.letters(visit.deployment) != DeadLetterSelection()
     pinned = {"until": iso(visit.deployment.stack.now())} if is_narrowed or asked["do"] == "replay" else {}
     return _offer(visit, action, lambda deployment: action.plan(deployment, Query(pinned | asked)))
 

@@ -19,7 +19,7 @@ from grant_webhook.attention.status import status_and_activity
 from grant_webhook.aws.connection import AwsError, in_parallel
 from grant_webhook.aws.dead_letters import REASONS
 from grant_webhook.console import chart
-from grant_webhook.console.actions import ACTIONS, as_action
+from grant_webhook.console.actions import ACTIONS, as_action, as_one_action
 from grant_webhook.console.rendering import TEMPLATES
 from grant_webhook.console.visit import Visit
 from grant_webhook.dead_letters.index import letter_page
@@ -33,6 +33,7 @@ from grant_webhook.records.audit_trail import audit_trail
 from grant_webhook.records.detail import event_detail, get_arrival, look_up
 from grant_webhook.records.export import export_events
 from grant_webhook.records.listing import EventSummary, event_page, find, payload_if_kept
+from grant_webhook.records.mentions import in_imported_files
 from grant_webhook.records.selection import LISTED, Selection
 from grant_webhook.records.timeline import timeline as read_timeline
 from grant_webhook.sources.reader import SourcesError
@@ -56,7 +57,8 @@ def overview(visit: Visit) -> Response:
 
 def problem(visit: Visit) -> Response:
     found, findings = problem_with_findings(visit.deployment, visit.asked.required("id"), _FINDINGS_SHOWN)
-    return visit.page("problem", problem=found, findings=findings, as_action=as_action, actions=ACTIONS)
+    buttons = {"as_action": as_action, "as_one_action": as_one_action, "actions": ACTIONS}
+    return visit.page("problem", problem=found, findings=findings, **buttons)
 
 
 def events(visit: Visit) -> Response:
@@ -83,6 +85,8 @@ def events(visit: Visit) -> Response:
         deliveries=[states[event.key] for event in page.events],
         matches=[page.matches.get(event.key) for event in page.events],
         letters=list(letters_of(deployment, selection)) if selection.sought and not page.newer else [],
+        rows=[] if page.newer else list(in_imported_files(deployment.stack, selection)),
+        is_a_name=bool(selection.sought and selection.sought.is_a_name),
         totals=totals,
         **form,
     )
@@ -132,7 +136,7 @@ def dead_letters(visit: Visit) -> Response:
         counts[listed.source][listed.reason] += 1
     form = {"counts": dict(sorted(counts.items())), "reasons": REASONS}
     try:
-        page = letter_page(deployment, visit.asked.letters(deployment.zone), visit.asked.get("cursor"), PAGE_ROWS)
+        page = letter_page(deployment, visit.asked.letters(deployment), visit.asked.get("cursor"), PAGE_ROWS)
     except WrongCall as mistake:
         return visit.page("dead_letters", 400, mistake=str(mistake), **form)
     letters = [ClaimedLetter.of(deployment, letter) for letter in page.letters]
@@ -167,6 +171,10 @@ def totals(visit: Visit) -> Response:
 def export(visit: Visit) -> Response:
     """Say what an export would hold, and offer as columns the fields of its newest events, of each type."""
     stack, selection = visit.deployment.stack, visit.asked.events(visit.deployment.zone)
+    if selection.sought and selection.sought.is_a_name:
+        return visit.redirect("events", **visit.asked)
+    if "ticked" in visit.asked and not selection.picked:
+        raise WrongCall("No row was ticked.")
     listed = list(
         find(stack, selection, newest_first=True, limit=_EVENTS_SAMPLED if selection.sought else _EVENTS_LISTED)
     )
@@ -174,7 +182,7 @@ def export(visit: Visit) -> Response:
     newest = islice({one.key: one for one in (*of_each_type.values(), *listed)}.values(), _EVENTS_SAMPLED)
     payloads = filter(None, in_parallel(partial(payload_if_kept, stack), newest))
     fields = dict.fromkeys(path for payload in payloads for path in islice(fields_of(payload), _FIELDS_OFFERED))
-    return visit.page("export", fields=sorted(islice(fields, 2 * _FIELDS_OFFERED)))
+    return visit.page("export", fields=sorted(islice(fields, 2 * _FIELDS_OFFERED)), picked=selection.picked)
 
 
 def export_zip(visit: Visit) -> Response:

@@ -8,6 +8,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from grant_webhook.attention.problems import findings
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.stack import Stack, stack_outputs
 from grant_webhook.console.rendering import environment, link
@@ -69,7 +70,8 @@ class Query(dict[str, str]):
             raise WrongCall(f"There is no such state. Allowed: {', '.join(LISTED)}.")
         return Selection.typed(
             zone,
-            event_ids=self._ids,
+            event_ids=self._ids or tuple(event_id for _, event_id in self.picked),
+            picked=self.picked,
             source=self.get("source"),
             resource=self.get("resource"),
             event_type=self.trimmed("type"),
@@ -77,9 +79,20 @@ class Query(dict[str, str]):
             **{name: self.trimmed(name) for name in _TYPED},
         )
 
-    def letters(self, zone: tzinfo) -> DeadLetterSelection:
-        dates = self.trimmed("since"), self.trimmed("until")
-        return DeadLetterSelection.typed(zone, self.get("source"), self.get("reason"), *dates)._replace(ids=self._ids)
+    def letters(self, deployment: Deployment) -> DeadLetterSelection:
+        """With `problem`, only the dead letters that it covers."""
+        ids, dates = self._ids, (self.trimmed("since"), self.trimmed("until"))
+        if "problem" in self:  # No id is empty, so a problem with no dead letters selects none.
+            ids = tuple(one.dead_letter for one in findings(deployment, self["problem"]) if one.dead_letter) or ("",)
+        return DeadLetterSelection.typed(deployment.zone, self.get("source"), self.get("reason"), *dates)._replace(
+            ids=ids
+        )
+
+    @property
+    def picked(self) -> tuple[tuple[str, str], ...]:
+        """The source and the id of each row that was ticked. Each is a parameter, as `pick3=grant/evt_1`."""
+        ticked = (value.partition("/") for name, value in self.items() if name.startswith("pick"))
+        return tuple((source, event_id) for source, _, event_id in ticked)
 
     @property
     def _ids(self) -> tuple[str, ...]:

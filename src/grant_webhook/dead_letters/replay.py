@@ -22,6 +22,7 @@ from grant_webhook.replay.readmit import Readmission, lowest_position, rejection
 from grant_webhook.words import plural
 
 _UNCHECKED = "it must be checked first: pass a sources.toml that has its source, with --sources"
+_WOULD_PASS = "it would now pass, so `dead-letters replay` would admit it"
 _BEYOND_PROOF = "part of it was removed, so no secret can verify it. Ask for a resend, or use `events import`"
 
 
@@ -57,9 +58,16 @@ def plan_discard(deployment: Deployment, selection: DeadLetterSelection) -> Plan
                 remove_letter(deployment, letter, Action.DISCARDED)
             yield steps[listed]
 
-    count = sum(step.effect is Effect.DISCARDED for step in steps.values())
-    text = "Authentic ones stay in the archive. Unverified ones cannot be brought back."
-    return Plan("dead-letters discard", f"Discard {plural(count, 'dead letter')}. {text}", list(steps.values()), run)
+    discarded = [listed for listed, step in steps.items() if step.effect is Effect.DISCARDED]
+    genuine, passing = (
+        sum(one.authentic for one in discarded),
+        sum(_WOULD_PASS in (steps[one].detail or "") for one in discarded),
+    )
+    summary = (
+        f"Discard {plural(len(discarded), 'dead letter')}, of which {genuine:,} genuine and {passing:,} that would "
+        "now pass. A genuine one stays in the archive, but cannot be replayed. An unverified one is gone for good."
+    )
+    return Plan("dead-letters discard", summary, list(steps.values()), run)
 
 
 class _Replay:
@@ -103,7 +111,8 @@ class _Replay:
         elif letter.envelope and letter.envelope.verified_by is None and self._verifies(letter):
             return step._replace(detail="it verifies now, so it is genuine: use `dead-letters replay`")
         detail = f"{letter.reason}, {kind}, {letter.received_at:%Y-%m-%d %H:%M}"
-        return step._replace(effect=Effect.DISCARDED, detail=detail)
+        would_pass = isinstance((self._judge(letter) or (None, None))[1], Passed)
+        return step._replace(effect=Effect.DISCARDED, detail=f"{detail}: {_WOULD_PASS}" if would_pass else detail)
 
     def _verifies(self, letter: DeadLetter) -> bool:
         _, verdict = self._judge(letter) or (None, None)

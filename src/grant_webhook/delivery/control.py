@@ -1,12 +1,14 @@
 """An operator's control of one destination: send events to it alone, or let it go without them. No state changes."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import groupby
 from typing import NamedTuple
 
 from grant_webhook.attention.dismissals import Dismissals, about_delivery
 from grant_webhook.aws.archive import Gone
+from grant_webhook.aws.connection import in_chunks
 from grant_webhook.aws.deliveries import Delivery, Ending, Owed, Progress
 from grant_webhook.aws.stack import Stack
 from grant_webhook.delivery.owed import (
@@ -29,13 +31,14 @@ from grant_webhook.gate.source import Destination, Source
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step, checked_reason, leaving_out, side_by_side
+from grant_webhook.operations.spool import Spool
 from grant_webhook.pipeline.entries import with_entry
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.pipeline.settle import recipients
 from grant_webhook.words import plural
 
 _ABOVE_ALL = "z"  # Sorts after every version.
-_LEFT_BEHIND = "it is from before a restart, and a later event has gone: its id sends it"
+_CHUNK_EVENTS = 100
 _NOT_FOR_IT = "the destination's `types` or `when` leaves it out"
 
 _Act = Callable[[], object] | None  # What carries a step out, if anything does.
@@ -44,25 +47,28 @@ _Act = Callable[[], object] | None  # What carries a step out, if anything does.
 class Resend(NamedTuple):
     event: StoredEvent
     owed: Owed | None = None  # Set if a destination has not taken it. The event then has the flags that it had.
-    is_named: bool = False  # Whether the operator selected it, and did not just ask for what was missed.
 
 
-def plan_resend(deployment: Deployment, to: str, events: Sequence[StoredEvent], left_out: Counter[str]) -> Plan:
+def plan_resend(deployment: Deployment, to: str, events: Iterable[StoredEvent], left_out: Counter[str]) -> Plan:
     """Send events that have been sent before. They are flagged as replays, unless the destination never took them."""
-    # A wide selection must not hand one source's events to a destination that was never given them.
-    wanted = [event for event in events if to in recipients(deployment.catalog, event.metadata)]
-    left_out[f"of a source or type that {to} does not take"] = len(events) - len(wanted)
-    records = deployment.stack.deliveries.owed_among((to, event.key) for event in wanted)
 
-    def resend(event: StoredEvent) -> Resend:
-        owed = records.get((to, event.key))
+    def resend(event: StoredEvent, owed: Owed | None) -> Resend:
         if not owed or owed.delivery.event.metadata.version != event.metadata.version:
             return Resend(event)
         first = owed.delivery.event
-        event = event._replace(mode=first.mode, late=first.late, tie=first.tie)
-        return Resend(event, owed.as_of(deployment.stack.now()), is_named=True)
+        return Resend(
+            event._replace(mode=first.mode, late=first.late, tie=first.tie), owed.as_of(deployment.stack.now())
+        )
 
-    return _plan(deployment, to, list(map(resend, wanted)), left_out)
+    def resends() -> Iterator[Resend]:
+        for chunk in in_chunks(events, _CHUNK_EVENTS):
+            # A wide selection must not hand one source's events to a destination that was never given them.
+            wanted = [event for event in chunk if to in recipients(deployment.catalog, event.metadata)]
+            left_out[f"of a source or type that {to} does not take"] += len(chunk) - len(wanted)
+            records = deployment.stack.deliveries.owed_among((to, event.key) for event in wanted)
+            yield from (resend(event, records.get((to, event.key))) for event in wanted)
+
+    return _plan(deployment, to, Spool(resends()), left_out)
 
 
 def plan_catch_up(deployment: Deployment, to: str, missed_by: str | None = None) -> Plan:
@@ -74,14 +80,14 @@ def plan_catch_up(deployment: Deployment, to: str, missed_by: str | None = None)
         source = event.metadata.source
         if owed.ending and dismissals.cover(about_delivery(owed)):
             left_out["dismissed"] += 1
-        elif event.is_a_mistake:
+        elif event.state is State.RETRACTED:
             left_out["retracted"] += 1
         # A removed source has no `to`, so the operator's word is enough.
         elif missed_by and source in catalog.all and to not in recipients(catalog, event.metadata):
             left_out[f"of a source or type that {to} does not take"] += 1
         else:
             resends.append(Resend(event, owed))
-    return _plan(deployment, to, resends, left_out)
+    return _plan(deployment, to, sorted(resends, key=lambda resend: resend.event.metadata.group), left_out)
 
 
 def plan_skip(deployment: Deployment, event_ids: Sequence[str], source: str | None, to: str, reason: str) -> Plan:
@@ -109,19 +115,20 @@ def plan_skip(deployment: Deployment, event_ids: Sequence[str], source: str | No
     return Plan("events skip", summary, steps, run)
 
 
-def _plan(deployment: Deployment, to: str, resends: list[Resend], left_out: Counter[str]) -> Plan:
-    groups = defaultdict(list)
-    for resend in resends:
-        groups[resend.event.metadata.group].append(resend)
+def _plan(deployment: Deployment, to: str, resends: Sequence[Resend], left_out: Counter[str]) -> Plan:
+    """The events of each resource must stand together."""
+
+    def groups() -> Iterator[list[Resend]]:
+        return (list(group) for _, group in groupby(resends, lambda resend: resend.event.metadata.group))
 
     def steps_of(group: list[Resend], *, is_preview: bool = False) -> Iterator[Step]:
         source = deployment.catalog.get(group[0].event.metadata.source)
         return _Resender(deployment.stack, source, deployment.catalog.destinations[to], group).steps(is_preview)
 
-    steps = list(side_by_side(partial(steps_of, is_preview=True), groups.values()))
+    steps = Spool(side_by_side(partial(steps_of, is_preview=True), groups()))
     count = sum(step.effect in (Effect.SENT, Effect.TRIED) for step in steps)
     summary = f"Send {plural(count, 'event')} to {to} alone, in order.{leaving_out(left_out)}"
-    return Plan("events replay", summary, steps, lambda: side_by_side(steps_of, groups.values()))
+    return Plan("events replay", summary, steps, lambda: side_by_side(steps_of, groups()))
 
 
 class _Resender:
@@ -167,8 +174,6 @@ class _Resender:
         if own and not resend.event.is_replay and self._is_highest(event.metadata):
             news = replay._replace(event=event._replace(mode=resend.event.mode))
             return Effect.SENT, "flagged late" if event.late else None, partial(self._send, news, owed)
-        if owed and event.metadata.left_behind and not resend.is_named:
-            return Effect.LEFT_OUT, _LEFT_BEHIND, None
         return Effect.SENT, "flagged as a replay", partial(self._send, replay, owed)
 
     def _send(self, delivery: Delivery, owed: Owed | None) -> None:

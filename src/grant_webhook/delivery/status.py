@@ -121,9 +121,7 @@ def with_present_events(stack: Stack, records: Iterable[Owed]) -> Iterator[Owed]
         for owed in chunk:
             sent = owed.delivery.event
             if (stored := events.get(sent.key, sent)).state is not State.ERASED:
-                metadata = sent.metadata._replace(left_behind=stored.metadata.left_behind)
-                event = sent._replace(state=stored.state, metadata=metadata)
-                yield owed._replace(delivery=owed.delivery._replace(event=event))
+                yield owed._replace(delivery=owed.delivery._replace(event=sent._replace(state=stored.state)))
 
 
 def give_up_on_waiting(stack: Stack, reason: str) -> int:

@@ -99,7 +99,9 @@ class EventMetadata(NamedTuple):
     # These are added after the arrival. An event that 0.2.0 or earlier published has none of them.
     version: str | None = None  # See `order.version_in`.
     sent_to: Sequence[str] | None = None  # Every queue and destination that it has been sent to.
-    left_behind: bool = False  # It is genuine, but its sender has since started to count again.
+    filters: str | None = None  # The `filters_digest` under which it went somewhere, or nowhere.
+    # It is from before a restart, whatever its date. It is set on an amendment, and 0.3.0 set it on every such event.
+    left_behind: bool = False
     # Its entry in the ledger as it was last sent, or as an erasure found it, and what was wrong with that.
     money: Entry | None = None
     money_fault: str | None = None
@@ -241,11 +243,6 @@ class StoredEvent(NamedTuple):
         return self.state is State.SUPERSEDED or (self.state in SENT and self.late)
 
     @property
-    def is_a_mistake(self) -> bool:
-        """Whether an operator retracted it as wrong. One that a restart left behind is retracted too, but genuine."""
-        return self.state is State.RETRACTED and not self.metadata.left_behind
-
-    @property
     def was_sent(self) -> bool:
         """Whatever its state is now. The event must come from the table, since an index has no history."""
         return self.state in SENT or any(step["outcome"] == Action.QUEUED for step in self.history)
@@ -261,7 +258,8 @@ class StoredEvent(NamedTuple):
                 if any(step["outcome"] == Action.READMITTED for step in self.history)
                 else State.IGNORED
             )
-        return _STATE_AFTER.get(self.history[-2]["outcome"], State.QUEUED) if self.history[1:] else State.QUEUED
+        state = _STATE_AFTER.get(self.history[-2]["outcome"], State.QUEUED) if self.history[1:] else State.QUEUED
+        return State.QUEUED if state is State.RETRACTED and self.metadata.left_behind else state
 
     @property
     def counts(self) -> bool:
@@ -269,7 +267,7 @@ class StoredEvent(NamedTuple):
         state = self.state_before_erasure
         if state is State.PENDING:  # Unless this is its first turn, an operator is sending it.
             return self.mode is not Mode.LIVE
-        return state in (*SENT, State.SUPERSEDED) or (state is State.RETRACTED and self.metadata.left_behind)
+        return state in (*SENT, State.SUPERSEDED)
 
 
 def is_made_up(event_id: str) -> bool:

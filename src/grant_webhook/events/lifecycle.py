@@ -19,7 +19,7 @@ class State(StrEnum):
     IGNORED = "ignored"  # Left out by its source's `event.accept` or `event.when`.
     FAILED = "failed"  # `publish` met an error that no retry can mend.
     ABANDONED = "abandoned"  # Queued, but the consumer gave up on it.
-    RETRACTED = "retracted"  # Declared a mistake, or left behind by a restarted sequence. Replays skip it.
+    RETRACTED = "retracted"  # An operator has declared it a mistake. It is never sent again.
     READMITTED = "readmitted"  # Ignored at first, and since admitted as a new event.
     SPLIT = "split"  # A large batch whose events have all been stored.
     ERASED = "erased"
@@ -39,14 +39,13 @@ class Transition(NamedTuple):
 SENT = (State.QUEUED, State.ABANDONED, State.LOADED)  # A loaded event was sent by an earlier receiver.
 WAITING = (State.HELD, State.FAILED, State.ABANDONED)  # For an operator.
 UNFINISHED = (State.PENDING, *WAITING)  # Such an event keeps its content on its item, and never expires.
-_REPLAYABLE = (*SENT, State.SUPERSEDED, State.HELD, State.DUPLICATE, State.RETRACTED)
+_REPLAYABLE = (*SENT, State.SUPERSEDED, State.HELD, State.DUPLICATE)
 _ERASABLE = tuple(state for state in State if state not in (State.ERASED, State.SPLIT))
 
 TRANSITIONS: dict[tuple[State, State], Transition] = {
     (State.PENDING, State.QUEUED): Transition(Actor.PUBLISH, Action.QUEUED),
     (State.PENDING, State.LOADED): Transition(Actor.PUBLISH, Action.LOADED),
     (State.PENDING, State.SUPERSEDED): Transition(Actor.PUBLISH, Action.SUPERSEDED),
-    (State.PENDING, State.RETRACTED): Transition(Actor.PUBLISH, Action.QUEUED),  # Left behind, and sent on request.
     (State.PENDING, State.HELD): Transition(Actor.PUBLISH, Action.HELD),
     (State.PENDING, State.IGNORED): Transition(Actor.PUBLISH, Action.ARCHIVED),
     (State.PENDING, State.FAILED): Transition(Actor.PUBLISH, Action.FAILED),
@@ -55,7 +54,7 @@ TRANSITIONS: dict[tuple[State, State], Transition] = {
     (State.QUEUED, State.ABANDONED): Transition(Actor.SWEEP, Action.ABANDONED),
     **{(state, State.PENDING): Transition(Actor.OPERATOR, Action.REPLAY_REQUESTED) for state in _REPLAYABLE},
     (State.FAILED, State.PENDING): Transition(Actor.OPERATOR, Action.RETRY_REQUESTED),
-    **{(state, State.RETRACTED): Transition(Actor.OPERATOR, Action.RETRACTED) for state in (*SENT, State.SUPERSEDED)},
+    **{(state, State.RETRACTED): Transition(Actor.OPERATOR, Action.RETRACTED) for state in SENT},
     (State.IGNORED, State.READMITTED): Transition(Actor.OPERATOR, Action.READMITTED),
     **{(state, State.ERASED): Transition(Actor.OPERATOR, Action.ERASED) for state in _ERASABLE},
 }

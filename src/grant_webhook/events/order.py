@@ -35,17 +35,19 @@ class Turn(StrEnum):
 
 
 class Restart(NamedTuple):
-    """Tells the events of a sequence that started again from those of the old one, by their times."""
+    """Where an operator said that a sequence started again. What comes before it, by date and then arrival, is old."""
 
-    began_at: str = ""  # The time of the new sequence's earliest event.
+    began_at: str = ""  # The date of the new sequence's first event.
     first: int = 0  # Its lowest number.
-    ended_at: str = ""  # The time of the old sequence's last event.
+    ended_at: str = ""  # The date of the old sequence's last event.
     released_at: str = ""
+    first_arrival: str = ""  # Of its first event. Some senders give every event of an award one date.
 
     def leaves_behind(self, metadata: EventMetadata) -> bool:
-        """Whether an event is of the old sequence."""
-        time = position_of(metadata, "time")
-        return time < self.began_at and not (time > self.ended_at and (metadata.sequence or 0) < self.first)
+        """One that turns up later is new if it is dated between the sequences, with a number below the new one's."""
+        time, _ = own = age(metadata)
+        is_a_missing_start = time > self.ended_at and (metadata.sequence or 0) < self.first
+        return own < (self.began_at, self.first_arrival) and not is_a_missing_start
 
 
 class Era(NamedTuple):
@@ -99,6 +101,34 @@ def position_of(metadata: EventMetadata, order_by: str) -> str:
     if order_by == "none":
         return f"{sortable(_time_in(metadata, order_by))}#{metadata.batch_index:04d}"
     return position(order_by, metadata.sequence, from_iso(metadata.occurred_at), metadata.stage)
+
+
+def age(metadata: EventMetadata) -> tuple[str, str]:
+    """Sorts events by date, and then by arrival."""
+    return sortable(from_iso(metadata.occurred_at)), f"{sortable(metadata.arrived_at)}#{metadata.batch_index:04d}"
+
+
+def is_left_behind(metadata: EventMetadata, watermark: Watermark) -> bool:
+    """Whether it is of a sequence that has since started again."""
+    return metadata.left_behind or (metadata.order_by == "sequence" and watermark.era.restart.leaves_behind(metadata))
+
+
+def backdated_by(metadata: EventMetadata, watermark: Watermark) -> timedelta:
+    """For an event with the highest sequence so far: how long before the last one it is dated, if both have dates.
+
+    Within one sequence that is never more than nothing. So it may be of an old sequence, and have come after the new.
+    """
+    time, arrival, highest = (watermark.positions.get(by, "") for by in ("time", "none", "sequence"))
+    is_the_highest = metadata.order_by == "sequence" and highest and position_of(metadata, "sequence") >= highest
+    is_dated = metadata.is_dated and time and time_of(time) != time_of(arrival or time)
+    if not (is_the_highest and is_dated) or metadata.amends or is_left_behind(metadata, watermark):
+        return timedelta()
+    return max(time_of(time) - from_iso(metadata.occurred_at), timedelta())
+
+
+def time_of(place: str) -> datetime:
+    """The time in a position by time or by arrival."""
+    return from_iso(place[: place.index("Z") + 1])
 
 
 def _time_in(metadata: EventMetadata, order_by: str) -> datetime:
@@ -157,8 +187,8 @@ def era_of(metadata: EventMetadata, watermark: Watermark) -> Era:
     ceiling = None
     for era in reversed(watermark.eras):
         own = position_of(metadata, era.order_by)
-        is_left_behind = era.order_by == "sequence" and era.restart.leaves_behind(metadata)
-        if era.floor < own <= (ceiling or own) and not is_left_behind:
+        is_older = era.order_by == "sequence" and era.restart.leaves_behind(metadata)
+        if era.floor < own <= (ceiling or own) and not is_older:
             return era
         ceiling = era.ceiling_before
     return Era(0, metadata.order_by)
@@ -199,8 +229,7 @@ def take_turns(events: Iterable[StoredEvent], watermark: Watermark) -> tuple[lis
         watermark = in_order_of(watermark, metadata.order_by)
         turn = promised.get(event.receipt) or turn_of(metadata, watermark)
         if turn is Turn.LATE:
-            is_left_behind = metadata.left_behind or _would_pass_for_news(metadata, watermark)
-            metadata = metadata._replace(version=version_now(metadata, watermark), left_behind=is_left_behind)
+            metadata = metadata._replace(version=version_now(metadata, watermark))
         else:
             # Between a crash and its retry, an event with the same time may have come to stand before this one.
             if previous and _compare(metadata, position_of(previous, metadata.order_by)) is Turn.TIE:
@@ -213,7 +242,7 @@ def take_turns(events: Iterable[StoredEvent], watermark: Watermark) -> tuple[lis
 
 
 def turn_of(metadata: EventMetadata, watermark: Watermark) -> Turn:
-    if metadata.left_behind or _would_pass_for_news(metadata, watermark):
+    if is_left_behind(metadata, watermark):
         return Turn.LATE
     return _compare(metadata, watermark.positions.get(metadata.order_by, NOTHING_SENT))
 
@@ -226,12 +255,6 @@ def _compare(metadata: EventMetadata, highest: str) -> Turn:
         return Turn.IN_ORDER
     # Senders stamp different events with the same second, but never give them the same sequence.
     return Turn.TIE if metadata.order_by == "time" else Turn.LATE
-
-
-def _would_pass_for_news(metadata: EventMetadata, watermark: Watermark) -> bool:
-    """Whether it is from before a restart, with a number that the new sequence has yet to reach."""
-    is_old = metadata.order_by == "sequence" and watermark.era.restart.leaves_behind(metadata)
-    return is_old and position_of(metadata, "sequence") > watermark.positions.get("sequence", NOTHING_SENT)
 
 
 def nothing_can_precede(metadata: EventMetadata, watermark: Watermark) -> bool:
@@ -248,6 +271,14 @@ def gaps(decided: Iterable[StoredEvent], watermark: Watermark) -> Iterator[tuple
             if before is not None and metadata.sequence > before + 1:
                 yield before + 1, metadata
             before = metadata.sequence
+
+
+def backdated(decided: Iterable[StoredEvent], watermark: Watermark) -> Iterator[EventMetadata]:
+    """Those of these events that a sender has just sent, and that `backdated_by` finds to be dated too early."""
+    for event in (event for event in decided if event.takes_a_turn):
+        if event.mode is Mode.LIVE and backdated_by(event.metadata, watermark):
+            yield event.metadata
+        watermark = watermark if event.late else _raised(watermark, event.metadata)
 
 
 # Changes of a watermark.

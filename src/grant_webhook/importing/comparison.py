@@ -130,7 +130,7 @@ class Comparison:
             finding = Agreement.MISSING
         elif not self._agrees(row.entry, ours):
             is_later = self._as_of and line.as_of > self._as_of
-            finding, detail = Agreement.CHANGED_SINCE if is_later else Agreement.DIFFERS, f"in the ledger, {line.entry}"
+            finding, detail = Agreement.CHANGED_SINCE if is_later else Agreement.DIFFERS, _contrast(entry, line.entry)
         if finding in (Agreement.MISSING, Agreement.DIFFERS):
             self.mends.append(Mend(row._replace(entry=entry), line, has_erased_event or bool(line and line.is_erased)))
         self.file_totals[entry.currency] += entry.net
@@ -198,3 +198,13 @@ class Comparison:
         zone = self._statement.zone
         days = [row.entry.moment(zone).astimezone(zone).date() for row in rows]
         return datetime.combine(min(days), time.min, zone), datetime.combine(max(days) + _DAY, time.min, zone)
+
+
+def _contrast(stated: Entry, ours: Entry) -> str:
+    """The columns show only each side's net, so this names whatever else differs."""
+    notes = [f"in the ledger, {ours}"]
+    if stated.date != ours.date:
+        notes.append(f"the file dates it {stated.date}")
+    if stated.refunded < ours.refunded:
+        notes.append("the file has LESS REFUNDED, so it may be older than you think")
+    return "; ".join(notes)

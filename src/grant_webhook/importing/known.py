@@ -12,6 +12,7 @@ from grant_webhook.aws.stack import Stack
 from grant_webhook.events.audit import trace
 from grant_webhook.events.event import StoredEvent, is_made_up
 from grant_webhook.events.lifecycle import State
+from grant_webhook.events.order import Watermark, is_left_behind
 from grant_webhook.gate.times import Span, from_iso
 from grant_webhook.importing.mapping import MappedRow
 from grant_webhook.importing.matching import fields_of, id_key, imported_id, match_key
@@ -49,6 +50,7 @@ class KnownEvents:
         self._match = match
         self._seen: set[tuple[str, bool]] = set()  # The trace of each event's id, and whether it was ignored.
         self._by_key = defaultdict[str, list[Known]](list)
+        self._watermarks: dict[str, Watermark] = {}  # By resource.
         self.events: list[Known] = []
         self.matched: set[str] = set()  # The ids of those that a row has matched.
         self.match_fields_found: bool | None = None  # In any signed event. None until one has been read.
@@ -112,11 +114,13 @@ class KnownEvents:
                 yield row, index[key], key[0]
 
     def _holds_its_number(self, known: Known) -> bool:
-        """A restart frees the old numbers. It cannot mark an event that was erased, so the watermark must tell."""
+        """A restart frees the old numbers, and a retraction frees the mistake's."""
         own = known.event.metadata
-        if known.is_erased and own.order_by == "sequence":
-            return not Resource.of(self._stack, own).watermark.era.restart.leaves_behind(own)
-        return known.event.state is not State.RETRACTED
+        if own.order_by != "sequence" or known.event.state is State.RETRACTED:
+            return known.event.state is not State.RETRACTED
+        if own.group not in self._watermarks:
+            self._watermarks[own.group] = Resource.of(self._stack, own).stored_watermark
+        return not is_left_behind(own, self._watermarks[own.group])
 
     def _unread(self) -> Iterator[tuple[StoredEvent, bytes | None]]:
         """The inbox's events, and then those that have expired from it. Payloads are read only to match by them."""

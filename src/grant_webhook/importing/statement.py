@@ -105,6 +105,12 @@ class Statement:
                     self.skipped[row.number] = why
             except InvalidRow as invalid:
                 self.faults[row.number] += invalid.args
+        if (
+            self.rows
+            and "money.paid" in self._options.computed
+            and not any(row.entry.net or row.entry.amount for row in self.rows)
+        ):
+            self.refusals.append(Failure("By money.paid, no row was paid. Compare its spelling with the file's."))
         if not rows:
             self.refusals.append(Failure(f"{self._path} has no rows."))
 

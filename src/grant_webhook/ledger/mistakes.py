@@ -35,7 +35,7 @@ class Entries:
         self, stack: Stack, source: Source | None, resource: Resource, events: list[StoredEvent], era: order.Era
     ) -> None:
         """`events` are the mistakes and the sound ones. `era` is the one that the release begins."""
-        self._stack, self._era = stack, era
+        self._stack, self._era, self._watermark = stack, era, resource.watermark
         self._said = defaultdict[str, list[_Said]](list)  # By the entry's id.
         readings = in_parallel(lambda event: entry_of(stack, source, event), events)
         for event, (entry, _) in zip(events, readings, strict=True):
@@ -69,7 +69,7 @@ class Entries:
                 yield stand_in(stack, metadata, entry, lowest, is_void=True)
             elif order.era_number(version) >= era.number or event.key in sent_anyway:
                 continue
-            elif not metadata.left_behind:
+            elif not order.is_left_behind(metadata, self._watermark):
                 yield stand_in(stack, metadata, entry, order.version_in(era, metadata))
             elif any(one.event.key in mistakes for one in said):  # Its old number must not outrank today's.
                 yield stand_in(stack, metadata, entry, lowest)
@@ -79,7 +79,8 @@ class Entries:
 
         def place(one: _Said) -> tuple[bool, str]:
             metadata = one.event.metadata
-            return (False, one.version) if metadata.left_behind else (True, order.version_in(self._era, metadata))
+            is_old = order.is_left_behind(metadata, self._watermark)
+            return (False, one.version) if is_old else (True, order.version_in(self._era, metadata))
 
         by_version = sorted((one for one in said if one.event.key not in but), key=lambda one: one.version)
         unamended = {one.event.metadata.first_id: one for one in by_version}

@@ -76,6 +76,18 @@ class Plan(NamedTuple):
     run: Callable[[], Iterable[Step]] = tuple  # Gives what really happened. It is safe to interrupt and repeat.
 
 
+def in_turn(plans: Sequence[Plan], summary: str | None = None) -> Plan:
+    """One plan that carries out several. None may depend on what another does."""
+
+    def run() -> Iterator[Step]:
+        for plan in plans:
+            yield from plan.run()
+
+    actions, summaries = dict.fromkeys(plan.action for plan in plans), (plan.summary for plan in plans)
+    steps = [step for plan in plans for step in plan.steps]
+    return Plan(", ".join(actions), summary or " ".join(summaries), steps, run)
+
+
 def no_progress(items: Iterable[T], _noun: str) -> Iterable[T]:
     return items
 

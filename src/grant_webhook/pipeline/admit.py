@@ -201,7 +201,9 @@ class Admission:
         is_same_payload = copy.checksum and copy.checksum == (last.checksum if last.number else first.checksum)
         # Imported history never has the hash of its signed delivery, so a retry of it would pass for a change.
         can_compare = (newest_hash or (copy.is_dated and occurred_at > newest_at)) and not first.is_history
-        if copy.payload_hash and can_compare and last.number != _MAX_COPIES:
+        # An amendment outranks its original, so one with a lower sequence would outrank newer events too.
+        is_lower = copy.order_by == "sequence" and copy.position < first.position and occurred_at >= newest_at
+        if copy.payload_hash and can_compare and last.number != _MAX_COPIES and not is_lower:
             if copy.payload_hash != newest_hash and occurred_at >= newest_at:
                 amendment = copy._replace(event_id=amendment_id(copy), amends=first.amends or first.event_id, copy=1)
                 self._stack.inbox.add(amendment, self._inline, payload)

@@ -18,7 +18,7 @@ from grant_webhook.aws.notices import Notice, NoticeKind
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import EventKey, Mode, StoredEvent, batch_group
 from grant_webhook.events.lifecycle import LostRace, State
-from grant_webhook.events.order import NOTHING_SENT, Watermark, gaps, nothing_can_precede, take_turns
+from grant_webhook.events.order import NOTHING_SENT, Watermark, backdated, gaps, nothing_can_precede, take_turns
 from grant_webhook.gate.source import Source
 from grant_webhook.pipeline.large_batch import split_some
 from grant_webhook.pipeline.resource import Resource
@@ -30,6 +30,9 @@ _INDEX_LAG_SECONDS = 1
 # Events are read, archived and flagged this many at a time. Only the sends go one by one.
 _CHUNK_EVENTS = 50
 _LONGEST_PATIENCE_SECONDS = 120
+# During a deploy, `receive` can know a new source before this function does. Only after this is it taken as removed.
+_LONGEST_DEPLOY = timedelta(minutes=15)
+_DEPLOY_CHECK_SECONDS = 60
 
 _rank = attrgetter("metadata.rank")
 
@@ -48,6 +51,8 @@ def publish(stack: Stack, catalog: Catalog, keys: Collection[EventKey], group: s
     if not events:
         return Waiting()
     source = catalog.get(events[0].metadata.source)
+    if source is None and stack.now() - events[0].metadata.arrived_at < _LONGEST_DEPLOY:
+        return Waiting([event.key for event in events], _DEPLOY_CHECK_SECONDS)
     if events[0].metadata.batch_size:
         return _split(stack, source, events)
     ordered = sorted(filter(_waits_for_others, events), key=_rank)
@@ -147,6 +152,8 @@ class _Backlog:
             may_matter = event.metadata.order_by == "sequence" or next_state(event) is State.SUPERSEDED
             if event.late and may_matter and event.mode is Mode.LIVE and not event.metadata.is_history:
                 yield Notice.about(NoticeKind.LATE, event.metadata, f"{after.position} {by_time} {by_arrival}")
+        if self._source and self._source.order.restarts:
+            yield from (Notice.about(NoticeKind.BACKDATED, metadata) for metadata in backdated(decided, before))
         if self._source and self._source.order.consecutive:
             for first, next_sent in gaps(decided, before):
                 if not next_sent.is_history:  # What history lacks was the earlier receiver's to deliver.

@@ -113,8 +113,8 @@ class Resource:
         metadata = event.metadata
         if metadata.amends and not metadata.left_behind and self.watermark.era.restart.released_at:
             original = self._original(metadata.amends)
-            if original and original.left_behind:
-                return event._replace(metadata=metadata._replace(left_behind=True, version=original.version))
+            if original and order.is_left_behind(original, self.watermark):
+                return event._replace(metadata=metadata._replace(left_behind=True, version=self.version_of(original)))
         return event
 
     def _among_amendments(self, before: StoredEvent, metadata: EventMetadata) -> EventMetadata:

@@ -23,6 +23,7 @@ from grant_webhook.events.message import Message
 from grant_webhook.gate.source import QUEUE, Destination, Source
 from grant_webhook.gate.times import from_iso
 from grant_webhook.pipeline.entries import with_entry
+from grant_webhook.pipeline.filters import filters_digest
 from grant_webhook.sources.catalog import Catalog
 
 _FAR_AHEAD = timedelta(days=1)  # More than any mistake about a time zone.
@@ -37,12 +38,11 @@ def next_state(event: StoredEvent) -> State:
         return State.HELD
     if is_live and metadata.is_history:
         return State.LOADED
-    # An event from before a restart has a high number, which an application could take for news.
     # An event with money is never withheld, since a ledger needs every entry.
-    may_be_withheld = (metadata.withhold_late or metadata.left_behind) and not metadata.reading.has_money
+    may_be_withheld = metadata.withhold_late and not metadata.reading.has_money
     if is_live and event.late and may_be_withheld:
         return State.SUPERSEDED
-    return State.RETRACTED if metadata.left_behind else State.QUEUED
+    return State.QUEUED
 
 
 def is_never_sent(event: StoredEvent) -> bool:
@@ -65,14 +65,20 @@ def _archived(stack: Stack, source: Source | None, event: StoredEvent) -> Stored
 
 def settle(stack: Stack, catalog: Catalog, event: StoredEvent) -> bool:
     """Send, withhold or hold an event that has been archived and flagged. Return False if it has failed."""
-    state = next_state(event)
+    state, source = next_state(event), catalog.get(event.metadata.source)
+    if source and event.mode is Mode.LIVE and not event.metadata.is_ledger_entry:
+        event = event._replace(metadata=event.metadata._replace(filters=filters_digest(catalog, source)))
     with failing(stack, event):
         if (fault := event.metadata.money_fault) and not is_never_sent(event):
             stack.notices.add(Notice.about(NoticeKind.MONEY, event.metadata, fault))
-        if state in (State.QUEUED, State.RETRACTED):
+        if state is State.QUEUED:
             metadata = event.metadata._replace(sent_to=send(stack, catalog, event))
+            if not metadata.sent_to:
+                _note_that_it_went_nowhere(stack, event)
             finish(stack, event._replace(metadata=metadata), state, late=event.late, replay=event.is_replay)
         else:
+            if state is State.IGNORED:
+                _note_that_it_went_nowhere(stack, event)
             finish(stack, event._replace(late=False), state)
         if event.mode is Mode.LIVE:
             _count(stack, event, state)
@@ -101,6 +107,12 @@ def recipients(catalog: Catalog, metadata: EventMetadata) -> list[str]:
     """The names in its source's `to` that take its type. If the source has been removed, that is its queue."""
     names = source.to if (source := catalog.get(metadata.source)) else [QUEUE]
     return [name for name in names if name == QUEUE or takes_type(catalog.destinations[name], metadata.event_type)]
+
+
+def _note_that_it_went_nowhere(stack: Stack, event: StoredEvent) -> None:
+    own = event.metadata
+    if own.filters and event.mode is Mode.LIVE:
+        stack.notices.add(Notice(NoticeKind.NOWHERE, own.source, own.arrived_at, detail=own.filters))
 
 
 def _body(stack: Stack, event: StoredEvent) -> bytes:

@@ -234,19 +234,23 @@ class Checker:
 
 def disagreements(in_inbox: EventMetadata, archived: EventMetadata) -> list[str]:
     names = [name for name in FIXED_FIELDS if getattr(in_inbox, name) != getattr(archived, name)]
+    # An earlier release could add or drop the id of an imported row. A chain of amendments is given its first id.
+    if bool(in_inbox.amends) != bool(archived.amends) and not (in_inbox.amends_a_row or archived.amends_a_row):
+        names.append("amends")
     if archived.is_ledger_entry and not archived.stands_for and in_inbox.money != archived.money:
         names.append("entry in the ledger")
     return [f"the inbox and the archive disagree on its {', '.join(names)}"] if names else []
 
 
 def is_state_recorded(event: StoredEvent) -> bool:
-    """Whether its history has a step that leads to its state."""
+    """Whether the last step of its history leads to its state."""
     ways_there = {rule.logged_as for (_, new), rule in TRANSITIONS.items() if new is event.state}
-    if event.is_a_mistake:
-        ways_there = {Action.RETRACTED}
-    elif event.state is State.DUPLICATE:  # Only an earlier release made this step.
+    if event.state is State.DUPLICATE:  # Only an earlier release made this step.
         ways_there = {Action.MATCHED}
-    return event.state is State.PENDING or any(step["outcome"] in ways_there for step in event.history)
+    outcomes = [step["outcome"] for step in event.history]
+    if event.metadata.left_behind:  # 0.3.0 retracted such an event, though it is genuine.
+        outcomes = [outcome for outcome in outcomes if outcome != Action.RETRACTED]
+    return event.state is State.PENDING or not ways_there.isdisjoint(outcomes[-1:])
 
 
 def _body_faults(envelope: Envelope, body_sha256: str) -> list[str]:

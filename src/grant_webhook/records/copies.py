@@ -129,6 +129,8 @@ class Search:
         self.events[source, event_id] = metadata, match
         self._ids.add((source, content_id(metadata)))
         self._add_matched(metadata)
+        if metadata.amends:  # Its body is also stored as a duplicate of the event that it amends.
+            self._add_id(metadata.amends, source)
         for copy, *_ in copies_of(self._stack, event_id, source):
             self._fingerprints.add((source, copy.fingerprint))
             if not copy.amends:  # A copy that differed may have been sent on, under an id of its own.
@@ -139,7 +141,6 @@ class Search:
         source = metadata.source
         if metadata.amends and metadata.amends_a_row:
             self._ids.add((source, content_id(metadata._replace(amends=None))))
-            self._add_id(metadata.amends, source)
         elif is_made_up(metadata.event_id):
             if source not in self._amendments:
                 listed = find(self._stack, Selection(source=source))

@@ -4,12 +4,16 @@ import json
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
-from itertools import starmap
+from itertools import chain, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import jiter
 
+from grant_webhook.attention.causes import Finding
+from grant_webhook.attention.inspection import Inspection
+from grant_webhook.attention.notices import from_notices
+from grant_webhook.attention.rejections import from_dead_letters
 from grant_webhook.aws.archive import ArchivedRow, Erased, Erasure, Gone, RecordKey, record_key
 from grant_webhook.aws.bucket import StoredObject
 from grant_webhook.aws.connection import in_parallel
@@ -36,7 +40,7 @@ from grant_webhook.pipeline.entries import entry_of
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.check import Checker
 from grant_webhook.records.copies import Cut, Search, Wanted
-from grant_webhook.records.search import Match
+from grant_webhook.records.search import Match, Sought
 from grant_webhook.words import plural
 
 _OTHERS_STAY = "its other events are kept"
@@ -51,10 +55,15 @@ def plan_erasure(
     text = (wanted.person or wanted.text or "").strip()
     if bool(text) == bool(wanted.event_ids) or 0 < len(text) < _SHORTEST_TEXT:
         raise WrongCall(f"Give either event ids, or --person or --containing with {_SHORTEST_TEXT} characters or more.")
+    if (sought := Sought.of(wanted.text, wanted.person)) and sought.is_a_name:
+        raise WrongCall("A name may be several people's. Give the events' ids, or an email address.")
     eraser = _Eraser(deployment, wanted, reason, keep)
     if not even_undelivered and (waiting := ", ".join(eraser.undelivered())):
         advice = "Let it arrive first, or pass --even-undelivered, and it never will."
         raise _refusal(f"The application has yet to get {waiting}. {advice}")
+    if not even_undelivered and (problems := ", ".join(eraser.open_problems())):
+        advice = "Mend or dismiss that first, or pass --even-undelivered, and it can never be mended."
+        raise _refusal(f"A problem is open about what would be erased: {problems}. {advice}")
     eraser.check_kept_fields()
     copies = [*eraser.events, *eraser.batches, *eraser.letters, *eraser.requests]
     summary = (
@@ -119,6 +128,16 @@ class _Eraser:
             key = owed.delivery.event.key
             if (key.source, key.event_id) in wanted:
                 yield f"{key.event_id} of {key.source} (for {owed.delivery.destination})"
+
+    def open_problems(self) -> list[str]:
+        inspection, letters = Inspection(self._deployment), {letter.step.dead_letter for letter in self.letters}
+
+        def is_about_these(finding: Finding) -> bool:
+            names = ((finding.source, event_id) for event_id in finding.event_ids)
+            return finding.dead_letter in letters or any(name in self.search.events for name in names)
+
+        found = filter(is_about_these, chain(from_dead_letters(inspection), from_notices(inspection)))
+        return sorted({finding.problem_id for finding in found if not inspection.dismissals.cover(finding)})
 
     def check_kept_fields(self) -> None:
         """Refuse a --keep that would lose the amounts: one that is mistyped, or that misses a source's own path."""
@@ -352,7 +371,7 @@ class _Eraser:
         return kept
 
     def _check_may_keep(self, metadata: EventMetadata, field: str, value: object) -> None:
-        """A full name may be spread over several fields, so each of its words counts."""
+        """The text may be spread over several fields, so each of its words counts."""
         if sought := self.search.sought:
             words = [word for word in sought.text.split() if len(word) >= _SHORTEST_TEXT]
             if any(sought._replace(text=text).in_body(jiter.to_json(value)) for text in (sought.text, *words)):

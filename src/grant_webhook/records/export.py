@@ -18,7 +18,7 @@ from grant_webhook.aws.bucket import ObjectVersion
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.inbox import Inbox
 from grant_webhook.events.audit import trace
-from grant_webhook.events.event import Content, EventKey, EventMetadata, StoredEvent, digest
+from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin, StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import content_id, version_id
 from grant_webhook.gate.formats.json import on_one_line, parse_json, value_at, with_payload
@@ -29,6 +29,7 @@ from grant_webhook.gate.times import from_iso
 from grant_webhook.ledger.report import totals_page, write_ledger
 from grant_webhook.ledger.totals import Ledger, Said
 from grant_webhook.operations.deployment import Deployment
+from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import ShowProgress, no_progress
 from grant_webhook.records.check import (
     CLOCK_SKEW,
@@ -38,9 +39,10 @@ from grant_webhook.records.check import (
     disagreements,
     is_state_recorded,
 )
+from grant_webhook.records.donors_page import DONORS_PAGE, donors_page, section
 from grant_webhook.records.export_folder import Discrepancy, ExportFolder, Form, Report, Row, auditors_page, flat
 from grant_webhook.records.listing import EventSummary, find, find_matches
-from grant_webhook.records.search import Match
+from grant_webhook.records.search import IN_A_DUPLICATE, Match
 from grant_webhook.records.selection import LISTED, Selection
 
 _CUT = "body:events outside the selection"
@@ -69,10 +71,15 @@ def export_events(
     progress: ShowProgress = no_progress,
 ) -> Report:
     """`fields` are paths into the payload, and each gets a column. The folder is written whatever is found."""
+    if selection.sought and selection.sought.is_a_name:
+        raise WrongCall("A name may be several people's. Pick the events, or give an email address.")
     folder = ExportFolder(path, form)
     export = _Export(deployment, selection, folder, list(dict.fromkeys(filter(None, map(str.strip, fields)))))
     with closing(export.notes), export.ledger:
         report = export.run(progress)
+    if export.sections:
+        now = deployment.stack.now().astimezone(deployment.zone)
+        folder.write(DONORS_PAGE, donors_page(export.sections, now).encode(errors="replace"))
     totals = totals_page(report.ledger, deployment.zone)
     folder.finish(auditors_page(deployment, selection, report, folder.table_name, totals))
     return report
@@ -89,7 +96,12 @@ class _Export:
         self._selection = selection._replace(since=selection.earliest_arrival, more_sources=tuple(self._sources))
         tolerant = copy(deployment)
         tolerant.stack = self._stack
-        self.ledger = Ledger(tolerant, selection, fields)
+        # An entry's fields come from its last event, which may have been corrected to name somebody else.
+        self._ledger_fields = [] if selection.person else fields
+        self.ledger = Ledger(tolerant, selection, self._ledger_fields)
+        self.sections: list[
+            str
+        ] = []  # Of the donor's page, if the export is of one person or of events that were picked.
         self._columns = {f"payload.{field}": field for field in fields}
         self._folder, self._checker, self._report = folder, Checker(self._stack), Report()
         self.notes = sqlite3.connect("")  # Only the calling thread may use it.
@@ -115,7 +127,7 @@ class _Export:
             self._folder.write(f"envelopes/{kept.source}/{kept.fingerprint}.json", jiter.to_json(kept.to_json()))
         self.ledger.read_entries(progress)
         self.ledger.read_caveats()
-        write_ledger(self._folder, self.ledger, list(self._columns), self._zone)
+        write_ledger(self._folder, self.ledger, [f"payload.{one}" for one in self._ledger_fields], self._zone)
         self._report.ledger = self.ledger.summary()
         named = {(source, event_id) for source, event_id, _ in self._report.discrepancies}
         for name in sorted({(key.source, key.event_id) for key in self._unreadable} - named):
@@ -180,7 +192,9 @@ class _Export:
         if event is None and selection.states != LISTED and self._checker.has_expired(metadata):
             return None
         sought = selection.sought
-        match = sought and sought.in_event(stack.archive, event or StoredEvent(metadata, State.QUEUED, ""))
+        match = sought and (
+            sought.in_event(stack.archive, event) if event else sought.in_expired(stack.archive, metadata)
+        )
         if sought and not match:  # The text may have been there before it was changed.
             return Discrepancy(key.source, metadata.event_id, "; ".join(faults)) if faults else None
         return self._row(event.metadata if event else metadata, event, match)
@@ -188,6 +202,8 @@ class _Export:
     def _row(self, metadata: EventMetadata, event: StoredEvent | None, match: Match | None) -> _Exported:
         """Check an event, and write those of its files that no other event shares."""
         checked, summary = self._checker.check(metadata, event), EventSummary.of_archived(metadata)
+        said = self.ledger.read(metadata, event, checked.payload if checked.content else None)
+        self._leave_out_other_people(checked, match)
         payload, document = checked.payload and on_one_line(checked.payload), None
         try:
             document = parse_json(payload).value if payload else None
@@ -207,7 +223,23 @@ class _Export:
             "check": str(checked.result),
             "match": match and str(match),
         }
-        return row, checked, self.ledger.read(metadata, event, checked.payload if checked.content else None)
+        return row, checked, said
+
+    def _leave_out_other_people(self, checked: Checked, match: Match | None) -> None:
+        """A gift can be corrected from one donor to another. Each is shown only the versions that name them."""
+        if (sought := self._selection.sought) and sought.is_person:
+            archive = self._stack.archive
+            checked.duplicates = [one for one in checked.duplicates if sought.in_record(archive, *one[1:])]
+            if match and match.where == IN_A_DUPLICATE:
+                checked.content = checked.payload = None
+
+    def _add_to_the_donors_page(self, checked: Checked, said: Said | None) -> None:
+        payloads = [checked.payload] if checked.payload else []
+        if self._selection.person and not payloads:
+            payloads += (self._stack.archive.payload(*one[1:]) for one in checked.duplicates[-1:])
+        entry = said.entry if said and checked.payload else None
+        with suppress(Refusal):  # The check has named it.
+            self.sections += (section(checked.metadata, parse_json(one).value, entry, self._zone) for one in payloads)
 
     def _envelope(self, metadata: EventMetadata, content: Content) -> str | None:
         """The name of its request's file. One that several events may share is written last, by `run`."""
@@ -233,6 +265,8 @@ class _Export:
         """Add an event to the report and the notes, and complete its row."""
         report, metadata, counts = self._report, checked.metadata, self._counts(checked)
         self.ledger.add(said)
+        if (self._selection.person or self._selection.event_ids) and metadata.origin != Origin.LEDGER:
+            self._add_to_the_donors_page(checked, said)
         report.results[checked.result] += 1
         report.counts[counts] += 1
         if counts == "yes":
@@ -296,8 +330,7 @@ def _why_uncounted(event: StoredEvent) -> str | None:
         return "only an entry of the ledger"
     if metadata.ignored or metadata.batch_size:
         return "ignored" if metadata.ignored else "a batch"
-    is_genuine = state is State.RETRACTED and metadata.left_behind
-    return str(state) if state in _UNCOUNTED and not is_genuine else None
+    return str(state) if state in _UNCOUNTED else None
 
 
 def _facts(metadata: EventMetadata) -> str:

@@ -76,8 +76,12 @@ Each event is described twice: in a table, the inbox, and in an archive that kee
 that no user can set. The check is that both have the event and agree on it, that nothing but an erasure has replaced or
 deleted a file, and that the content matches the hash made on arrival. The column "check" gives each row's result:
 {results}
-This cannot show an event that never arrived, one that somebody with access added, or one that an administrator
-removed from both places. Compare the totals with the funder's own statement for those.
+The check cannot show these. Compare the totals with the funder's own statement for them:
+    An event that never arrived, one that somebody with access added, or one that was removed from both places.
+    A change to what only the inbox has: an event's version, its marks as late or from before a restart, the sender's
+    event or imported row that it corrects, and its state if its history was changed to agree. So a retraction can be
+    forged, or undone. The audit log has each true one.
+    A change to what an erasure kept, which is its fields and its entry, by somebody who is allowed to erase.
 
 WHAT IS LEFT OUT
 

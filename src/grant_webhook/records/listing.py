@@ -10,7 +10,9 @@ from typing import Any, NamedTuple, Self
 
 from grant_webhook.aws.archive import Gone, RecordKey
 from grant_webhook.aws.connection import in_chunks, in_parallel
+from grant_webhook.aws.inbox import SHELVED_AS_RETRACTED
 from grant_webhook.aws.stack import Stack
+from grant_webhook.events.audit import trace
 from grant_webhook.events.event import Content, EventKey, EventMetadata, StoredEvent, digest, resource_group
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import END_OF_TIME, EPOCH, from_iso, sortable
@@ -83,7 +85,16 @@ def find_matches(
             found = (one for one in found if (_place(one) < after if newest_first else _place(one) > after))
     found = filter(selection.admits, found)
     if sought := selection.sought:
-        searched = in_parallel(lambda event: (event, sought.in_event(stack.archive, event)), found)
+        # Listing the archive once costs a call for 1,000 events. Asking after each event's duplicates costs one each.
+        is_few = selection.event_ids or selection.resource is not None
+        keys = () if is_few else (RecordKey(one.key) for one in stack.archive.record_objects(selection.source))
+        duplicated = {key.folder for key in keys if key.is_duplicate}
+
+        def search(event: StoredEvent) -> tuple[StoredEvent, Match | None]:
+            may_have = bool(is_few) or trace(event.key.event_id) in duplicated
+            return event, sought.in_event(stack.archive, event, may_have_duplicates=may_have)
+
+        searched = in_parallel(search, found)
         return islice(((event, match) for event, match in searched if match), limit)
     return islice(((event, None) for event in found), limit)
 
@@ -151,6 +162,8 @@ def _by_arrival(stack: Stack, selection: Selection, newest_first: bool, page_ite
     pending = stack.inbox.pending() if State.PENDING in selection.states else ()
     opened: list[Iterable[StoredEvent]] = [sorted(pending, key=_place, reverse=newest_first)]
     settled = [state for state in selection.states if state is not State.PENDING]
+    if State.RETRACTED not in settled and not set(settled).isdisjoint(SHELVED_AS_RETRACTED):
+        settled.append(State.RETRACTED)
     arrived = selection.since, selection.until
     streams = [
         stream

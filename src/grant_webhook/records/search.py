@@ -6,10 +6,9 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from codecs import BOM_UTF16_LE
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import product
+from itertools import takewhile
 from typing import NamedTuple, Self
 from urllib.parse import unquote, unquote_plus
 
@@ -17,9 +16,8 @@ import jiter
 
 from grant_webhook.aws.archive import Archive, Erased, Gone
 from grant_webhook.events.event import Content, EventMetadata, StoredEvent
-from grant_webhook.gate.formats.json import leaves, parse_json
+from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.mapping.claims import Claim
-from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.request import Envelope
 from grant_webhook.operations.errors import WrongCall
 
@@ -30,7 +28,6 @@ _JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _ACCENT_OR_INVISIBLE = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200f\ufeff]")
 # Unicode does not take these apart into a plain character and an accent.
 _PLAIN = str.maketrans("\u2018\u2019\u02bc\u02bb\u00b4`\u2010\u2011\u2013øłđ\u0131", "''''''---oldi")
-_NAME_FIELD = re.compile(r"(.*)(?:(first|given|fore(?=name)|f(?=_?name))|last|family|sur(?=name)|l(?=_?name))(.*)")
 
 
 class Match(NamedTuple):
@@ -45,7 +42,7 @@ class Match(NamedTuple):
 
 
 class Sought(NamedTuple):
-    """A person is a whole address or whole words. Any other text may be part of a word."""
+    """A person is a whole address, or the whole words of a name in any order. Other text may be part of a word."""
 
     text: str
     is_person: bool = False
@@ -58,8 +55,14 @@ class Sought(NamedTuple):
             raise WrongCall("--person needs a name or an address.")
         if containing is not None and not containing.strip():
             raise WrongCall("--containing needs some text.")
-        text = person or containing
+        pasted = re.search(r"<([^<>\s]+@[^<>\s]+)>", person or "")  # As in `Ann Lee <ann@example.org>`.
+        text = pasted[1] if pasted else person or containing
         return cls(text, is_person=bool(person)) if text else None
+
+    @property
+    def is_a_name(self) -> bool:
+        """A name may find other people too, so no command acts on one."""
+        return self.is_person and "@" not in self.text
 
     def in_body(self, body: bytes) -> Match | None:
         """Letter case, and JSON, form and XML escapes, make no difference."""
@@ -67,11 +70,21 @@ class Sought(NamedTuple):
         if self.is_person:  # Half an escape would pass for the end of a word, so all are undone at once.
             pattern, fold = _person_pattern(self.text), _unaccented
             # Twice, since JSON may hold JSON in a string.
-            spellings = [*(_unescaped(_unescaped(html.unescape(unquote(raw)))) for raw in texts), *_full_names(body)]
+            spellings = [_unescaped(_unescaped(html.unescape(unquote(raw)))) for raw in texts]
         else:
             pattern, fold = re.escape(_folded(self.text)), _folded
             spellings = [_unescaped(one) for raw in texts for one in (raw, unquote_plus(raw), html.unescape(raw))]
-        return next(filter(None, (_search(pattern, one, fold) for one in dict.fromkeys(spellings))), None)
+        matches = (_search(pattern, one, fold) or self._word_by_word(one) for one in dict.fromkeys(spellings))
+        return next(filter(None, matches), None)
+
+    def _word_by_word(self, text: str) -> Match | None:
+        """An initial may be missing. The words may be in different fields, so each is quoted."""
+        words = re.findall(r"\w[\w'\u2019]+", _unaccented(self.text)) if self.is_a_name else []
+        found = list(takewhile(bool, (_search(_person_pattern(word), text, _unaccented) for word in words)))
+        if not found or len(found) < len(words) or not found[0]:
+            return None
+        others = (str(one) for one in found[1:] if one and one.found not in str(found[0]))
+        return found[0]._replace(after=" … ".join([found[0].after, *others]))
 
     def in_request(self, envelope: Envelope, claims: list[Claim]) -> Match | None:
         """Its events are searched too, since base64 or another charset hides the text in the bytes."""
@@ -84,7 +97,10 @@ class Sought(NamedTuple):
         body = Envelope.from_json(content.envelope).request.body if content.envelope else payload
         return self.in_body(payload) or (self.in_body(body) if body != payload else None)
 
-    def in_event(self, archive: Archive, event: StoredEvent) -> Match | None:
+    def in_expired(self, archive: Archive, metadata: EventMetadata) -> Match | None:
+        return self.in_event(archive, StoredEvent(metadata, State.QUEUED, ""))
+
+    def in_event(self, archive: Archive, event: StoredEvent, *, may_have_duplicates: bool = True) -> Match | None:
         """In the event or in a changed duplicate of it. Of an erased event, only the fields that were kept are left."""
         try:
             if match := self.in_record(archive, event.metadata, archive.content(event)):
@@ -93,7 +109,8 @@ class Sought(NamedTuple):
             return self.in_body(jiter.to_json(erased.kept))
         except Gone:
             pass
-        for _, metadata, content in archive.records(event.metadata.source, event.key.event_id, only_duplicates=True):
+        duplicates = archive.records(event.metadata.source, event.key.event_id, only_duplicates=True)
+        for _, metadata, content in duplicates if may_have_duplicates else ():
             with suppress(Gone):
                 if match := self.in_record(archive, metadata, content):
                     return match._replace(where=IN_A_DUPLICATE)
@@ -106,18 +123,6 @@ def _person_pattern(text: str) -> str:
         return rf"(?<!\w)(?<!\w[.+'-]){re.escape(plain)}(?!\w|[.-]\w)"
     words = r"[\s'.,()+-]*".join("'?".join(word) for word in re.findall(r"\w+", plain))
     return rf"""(?<!\w)(?<!\w'){words}(?!\w|"\s*:)"""  # A field can be named "grant" or "price", as a donor can.
-
-
-def _full_names(body: bytes) -> Iterator[str]:
-    """Join the fields whose paths differ only in "first" and "last", so that two people's names are never mixed."""
-    firsts, lasts = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    with suppress(Refusal):
-        for path, value in leaves(parse_json(body).value):
-            if isinstance(value, str) and (field := _NAME_FIELD.fullmatch(".".join(path).lower())):
-                (firsts if field[2] else lasts)[re.sub(r"[_ -]", "", field[1] + field[3])].append(value)
-    for person, names in firsts.items():
-        for first, last in product(names, lasts[person]):
-            yield from (f"{first} {last}", f"{last} {first}")
 
 
 def _search(pattern: str, text: str, fold: Callable[[str], str]) -> Match | None:

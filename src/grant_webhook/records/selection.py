@@ -28,6 +28,7 @@ class Selection(NamedTuple):
     occurred_since: datetime | None = None
     occurred_until: datetime | None = None  # Not included.
     person: str | None = None
+    picked: tuple[tuple[str, str], ...] = ()  # Narrows `event_ids`, which several sources may use, to these sources.
     more_sources: tuple[str, ...] = ()  # Where to look, besides the sources that the archive has.
 
     @classmethod
@@ -49,6 +50,10 @@ class Selection(NamedTuple):
         return any((self.event_type, self.sought, self.occurred_since, self.occurred_until))
 
     @property
+    def at_any_time(self) -> Self:
+        return self._replace(since=None, until=None, occurred_since=None, occurred_until=None)
+
+    @property
     def earliest_arrival(self) -> datetime | None:
         """From when events must be read. No index has their own times, but those are seldom after their arrivals."""
         return max(filter(None, (self.since, self.occurred_since and self.occurred_since - LONGEST_LEAD)), default=None)
@@ -61,6 +66,7 @@ class Selection(NamedTuple):
         return (
             self.source in (None, metadata.source)
             and (not self.event_ids or metadata.event_id in self.event_ids)
+            and (not self.picked or (metadata.source, metadata.event_id) in self.picked)
             and self.resource in (None, metadata.resource_id)
             and (self.event_type == metadata.event_type or fnmatchcase(metadata.event_type, self.event_type or "*"))
             and _is_within(metadata.arrived_at, self.since, self.until)

@@ -41,12 +41,6 @@ class Timeline(NamedTuple):
     is_consecutive: bool  # Whether its source says that it skips no sequence, so that a gap is a loss.
     current: StoredEvent | None  # What an application holds if it keeps the highest version.
 
-    @property
-    def blockers(self) -> list[EventSummary]:
-        """The events that made others late, which a release could retract."""
-        ahead = dict.fromkeys(entry.superseded_by for entry in self.entries)
-        return [event for event in ahead if event and event.state != State.RETRACTED]
-
 
 def timeline(deployment: Deployment, source: str, resource_id: str) -> Timeline:
     events = _senders_events(deployment.stack, source, resource_id)
@@ -121,6 +115,6 @@ def _gaps(events: list[StoredEvent]) -> Iterator[tuple[int, Gap]]:
     indexes: dict[int, int] = {}
     for index, event in enumerate(events):
         own = event.metadata
-        if own.order_by == "sequence" and own.sequence is not None and not event.is_a_mistake:
+        if own.order_by == "sequence" and own.sequence is not None and event.state is not State.RETRACTED:
             indexes.setdefault(own.sequence, index)
     return ((indexes[high], Gap(low + 1, high - 1)) for low, high in pairwise(sorted(indexes)) if high > low + 1)

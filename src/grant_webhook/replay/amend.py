@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from grant_webhook.attention.causes import Cause
+from grant_webhook.attention.inspection import Inspection
+from grant_webhook.attention.notices import from_notices
 from grant_webhook.aws.archive import Gone, Record
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import EventKey, EventMetadata, Mode, Origin, StoredEvent
@@ -13,7 +16,7 @@ from grant_webhook.gate.times import from_iso
 from grant_webhook.gate.verdict import Passed
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
-from grant_webhook.operations.plan import Effect, Plan, Step
+from grant_webhook.operations.plan import Effect, Plan, Step, in_turn
 from grant_webhook.pipeline.admit import Admission
 from grant_webhook.pipeline.entries import is_amended
 from grant_webhook.records.changes import Version, versions
@@ -37,6 +40,8 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
     first_id = (first and first.metadata.amends) or duplicate.event_id
     described = source_for_replay(deployment, duplicate.source, late=True)
     amendment = duplicate._replace(event_id=amendment_id(duplicate), amends=first_id, withhold_late=False, hold=None)
+    if first:
+        _refuse_a_lower_place(first, amendment)
     passed = _as_delivery(stack, chosen.record, amendment)
 
     def expected() -> Step:
@@ -50,6 +55,30 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
         yield step if outcome is Outcome.ACCEPTED else Step.about(amendment, Effect.DUPLICATE)
 
     return Plan("events amend", summary, [expected()], run)
+
+
+def plan_amend_all(deployment: Deployment, source: str | None) -> Plan:
+    """Send the newest version of each event that the problem `differs` names."""
+    inspection = Inspection(deployment)
+    differing = (one for one in from_notices(inspection) if one.cause is Cause.DIFFERS and source in (None, one.source))
+    events = dict.fromkeys(
+        (one.event_id or "", one.source) for one in differing if not inspection.dismissals.cover(one)
+    )
+    plans = [plan_amend(deployment, *event) for event in events]
+    return in_turn(plans, f"Send the newest version of {plural(len(plans), 'event')}, each as an amendment.")
+
+
+def _refuse_a_lower_place(first: StoredEvent, amendment: EventMetadata) -> None:
+    """An amendment must outrank its original. So it would also outrank the events between its place and that one."""
+    own = first.metadata
+    if own.order_by == "none" or own.resource_id is None or amendment.position >= own.position:
+        return
+    retract = f"`events release --source {own.source} --mistake {own.event_id} {own.resource_id}`"
+    why = "This version has a lower sequence or an earlier date than the first, and would outrank newer events."
+    if amendment.resource_id != own.resource_id:
+        raise Failure(f"{why} Retract the first with {retract}, and import this one under another id.")
+    if first.state in SENT:
+        raise Failure(f"{why} Retract the first with {retract}, and then run this again.")
 
 
 def _plan_sending_again(deployment: Deployment, key: EventKey, chosen: Version, summary: str) -> Plan:

@@ -8,7 +8,7 @@ from functools import partial
 from grant_webhook.aws.archive import Gone
 from grant_webhook.aws.stack import Stack
 from grant_webhook.dead_letters.keep import keep
-from grant_webhook.events.event import Origin, StoredEvent
+from grant_webhook.events.event import EventKey, EventMetadata, LastCopy, Origin, StoredEvent
 from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.events.order import position
 from grant_webhook.gate.mapping.mapper import summary
@@ -95,6 +95,8 @@ def plan_ignored_replay(deployment: Deployment, selection: Selection, *, late: b
                     keep(stack, source, rejection)
                 yield Step.about(events[0].metadata, Effect.STILL_REJECTED, rejection.detail)
             if is_real and isinstance(verdict, Passed):  # Last, so that a second run finds what a first one left.
+                for event in events:
+                    _admit_its_other_versions(stack, source, event.metadata)
                 _mark_readmitted(stack, events)
 
     text = f"Admit {plural(len(in_order), 'ignored request')} that {deployment.catalog.path} now accepts."
@@ -114,6 +116,20 @@ def _judge(deployment: Deployment, events: list[StoredEvent], *, late: bool) -> 
             replaced = [event for event in events if event.metadata.event_id not in unwanted]
             return (source, verdict, replaced) if replaced else None
     return None
+
+
+def _admit_its_other_versions(stack: Stack, source: Source, ignored: EventMetadata) -> None:
+    """Other bodies may have come under its id while it was ignored. Each is now reported as `differs`."""
+    duplicates = stack.archive.records(source.name, ignored.event_id, only_duplicates=True)
+    copies = sorted((one for one in duplicates if one.metadata.ignored), key=lambda one: one.metadata.copy)
+    admitted = stack.inbox.get(EventKey.of(source.name, ignored.event_id)) if copies else None
+    if admitted and not admitted.last_copy:  # Copies are numbered on from the ignored ones, whose keys are taken.
+        stack.inbox.note_copy(admitted.key, LastCopy(copies[-1].metadata.copy, admitted.metadata.body_sha256))
+    for _, metadata, content in copies if admitted else ():
+        with suppress(Gone):
+            verdict = judge_again(source, stack.archive.envelope(metadata, content), (), None)
+            if isinstance(verdict, Passed):
+                Admission(stack, source, verdict, Origin(metadata.origin)).run_or_raise()
 
 
 def _mark_readmitted(stack: Stack, events: list[StoredEvent]) -> None:

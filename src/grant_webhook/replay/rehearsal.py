@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from grant_webhook.aws.archive import Archive
 from grant_webhook.aws.bucket import Bucket
@@ -13,11 +13,12 @@ from grant_webhook.aws.stack import Stack
 from grant_webhook.aws.table import Table
 from grant_webhook.events.event import Content, EventKey, EventMetadata, Hold, LastCopy, Origin, StoredEvent
 from grant_webhook.events.lifecycle import State
-from grant_webhook.events.order import Watermark, take_turns
+from grant_webhook.events.order import Watermark, backdated_by, take_turns
 from grant_webhook.events.returning import LastArrival
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed
+from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Step
 from grant_webhook.pipeline.admit import Admission
 from grant_webhook.pipeline.entries import with_entry
@@ -29,6 +30,8 @@ HOLD_REASONS = {
     Hold.UNDONE: "it was delayed, and the state before it has arrived again since, so sending it would undo that state",
     Hold.IMPORTED: "an earlier release found that it matches an imported row",
 }
+
+_CLOCK_ERROR = timedelta(days=1)
 
 
 class Rehearsal:
@@ -52,6 +55,8 @@ class Rehearsal:
         """A step for each event of the delivery, in the delivery's order."""
         stored = self.admit(source, passed, origin)
         in_order = sorted(filter(None, stored), key=lambda one: one.metadata.rank)
+        for metadata in (one.metadata for one in in_order if source.order.restarts and not is_never_sent(one)):
+            self._refuse_an_old_sequence(metadata)
         payloads = ((one, passed.events[one.metadata.batch_index].payload.decode()) for one in in_order)
         whole = (with_entry(self._stack, source, one._replace(content=Content(None, text))) for one, text in payloads)
         steps = {one.key: self.publish(one) for one in whole}
@@ -74,6 +79,15 @@ class Rehearsal:
             case State.SUPERSEDED:
                 return Step.about(metadata, Effect.WITHHELD, "a later event goes before it")
         return Step.about(metadata, Effect.SENT_LATE if event.late else Effect.SENT)
+
+    def _refuse_an_old_sequence(self, metadata: EventMetadata) -> None:
+        if metadata.resource_id and backdated_by(metadata, self._watermark(metadata)) > _CLOCK_ERROR:
+            raise Failure(
+                f"{metadata.event_id} has the highest sequence of {metadata.resource_id}, but is dated over a day "
+                "before the last one, so it could put the application's state back. If the sender has started to count "
+                f"again, first run `events release --source {metadata.source} --restart --first EVENT RESOURCE` with "
+                "the new sequence's first event. If its dates can run backwards, set order.restarts = false."
+            )
 
     def _watermark(self, metadata: EventMetadata) -> Watermark:
         """Events that are pending now count as sent, since they go within seconds."""

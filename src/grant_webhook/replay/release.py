@@ -6,15 +6,18 @@ A second run sees from the stores which steps are done, and finishes the rest.
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
+from grant_webhook.attention.causes import Cause
+from grant_webhook.attention.inspection import Inspection
+from grant_webhook.attention.notices import from_notices
 from grant_webhook.delivery.owed import drop
 from grant_webhook.events import audit, order
 from grant_webhook.events.event import EventKey, EventMetadata, Mode, Origin, StoredEvent
 from grant_webhook.events.lifecycle import SENT, LostRace, State
 from grant_webhook.events.order import Restart, Turn, Watermark, position_of
-from grant_webhook.gate.times import END_OF_TIME, from_iso, sortable
+from grant_webhook.gate.times import sortable
 from grant_webhook.ledger.mistakes import Entries
 from grant_webhook.ledger.stand_ins import send_stand_in, sending
 from grant_webhook.operations.deployment import Deployment
@@ -24,30 +27,37 @@ from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.listing import find, sources_meant
 from grant_webhook.records.selection import Selection
 from grant_webhook.replay.events import change, requeue
-from grant_webhook.replay.restart import age, new_sequence, number
 from grant_webhook.words import plural
+
+_OLD_SHOWN = 3  # The preview of a restart shows the end of the old sequence.
 
 _Sendings = list[tuple[StoredEvent, Mode]]
 _Retractions = Sequence[tuple[StoredEvent, str | None]]  # Each with what is left to do by hand.
 
 
 def plan_release(
-    deployment: Deployment, source: str | None, resource_id: str, mistake: str | None = None, *, restart: bool = False
+    deployment: Deployment,
+    source: str | None,
+    resource_id: str,
+    mistake: str | None = None,
+    *,
+    restart: bool = False,
+    first: str | None = None,
 ) -> Plan:
-    """`mistake` is the id or the sequence of the event to retract."""
-    if restart == bool(mistake):
-        raise WrongCall("Say why it is stuck: with either --mistake or --restart.")
-    stack = deployment.stack
-    releases = [_Release(deployment, name, resource_id) for name in sources_meant(stack, source)]
-    found = [one for one in releases if (one.has_sent(mistake) if mistake else one.has_late_events)]
+    """`mistake` is the id or the sequence of the event to retract. `first` is the id that begins a new sequence."""
+    if restart == bool(mistake) or (first and not restart):
+        raise WrongCall("Say why it is stuck: with either --mistake, or --restart and perhaps --first.")
+    releases = [_Release(deployment, name, resource_id) for name in sources_meant(deployment.stack, source)]
+    found = [one for one in releases if (one.has_sent(mistake) if mistake else one.may_restart(first))]
     if len(found) > 1:
         raise Failure(f"Several sources have such events of {resource_id}: pass --source.")
-    if mistake and not found:
-        advice = "see `events list --resource`"
-        raise Failure(f"No source has sent an event of {resource_id} with that sequence or id: {advice}.")
+    if (mistake or first) and not found:
+        advice, name = "see `events list --resource`", "sequence or id" if mistake else "id"
+        raise Failure(f"No source has sent an event of {resource_id} with that {name}: {advice}.")
     if not found:
-        return Plan("events release", f"No event of {resource_id} is late.")
-    return found[0].retract(mistake) if mistake else found[0].restart()
+        advice = "If its sequence has started again, name the new one's first event with --first."
+        return Plan("events release", f"No problem names an event of {resource_id}. {advice}")
+    return found[0].retract(mistake) if mistake else found[0].restart(first)
 
 
 class _Release:
@@ -63,10 +73,10 @@ class _Release:
         self._watermark = self._resource.watermark
         self._order_by, restart = self._watermark.era.order_by, self._watermark.era.restart
         self._restart_era = next(era.number for era in self._watermark.eras if era.restart == restart)
+        self._current = [one for one in self._events if not order.is_left_behind(one.metadata, self._watermark)]
 
-    @property
-    def has_late_events(self) -> bool:
-        return any(event.was_late for event in self._events) or bool(self._left_unsent())
+    def may_restart(self, first: str | None) -> bool:
+        return bool(self._first(first) or (not first and self._left_unsent()))
 
     def has_sent(self, name: str) -> bool:
         return bool(self._named(name) or order.positions_named(self._watermark, name))
@@ -75,20 +85,28 @@ class _Release:
         """Lower the watermark, and send what the mistake made late and the newest sound event of each type."""
         self._refuse_while_pending(name)
         named = self._named(name)
+        if any(metadata.is_ledger_entry for metadata in named):
+            raise Failure(
+                f"{name} is an entry of the ledger, and no event of the sender's. To take a statement's rows back, "
+                "import them again with --set money.paid=false and a later --as-of."
+            )
         mistaken = [event for event in self._events if event.metadata in named]
-        sound = [event for event in self._events if event not in mistaken and event.state is not State.RETRACTED]
+        sound = [one for one in self._current if one not in mistaken and one.state is not State.RETRACTED]
         after = self._lowered(name, sound)
         *_, era = (era for era in after.eras if era.mistake and self._is_same(era.mistake, name))
         sound = self._without_amended(sound)
         freed = [one for one in sound if one.was_late and order.turn_of(one.metadata, after) is not Turn.LATE]
-        candidates = (one for one in sound if (one.was_sent and not one.metadata.left_behind) or one in freed)
+        # An event that was withheld can take the mistake's place too: the mistake made it look like an old copy.
+        wrong_types = {metadata.event_type for metadata in named}
+        candidates = (one for one in sound if one.was_sent or one in freed or one.metadata.event_type in wrong_types)
         newest = {event.metadata.event_type: event for event in sorted(candidates, key=self._version)}
         # An erased event cannot be sent again, but the older ones of its type must still count as overtaken.
         for metadata in (one.metadata for one in newest.values() if one.state is State.ERASED):
             after = order.with_newest(after, metadata._replace(version=order.version_now(metadata, after)))
         outranked = (one for one in newest.values() if order.era_number(one.metadata.version) < era.number)
-        again = [one for one in outranked if one.state in SENT and one not in freed]
-        sendings = [(one, Mode.CORRECTION) for one in sorted(again, key=self._version)] + self._sendings(freed)
+        again = sorted((one for one in outranked if one.state in SENT and one not in freed), key=self._version)
+        withheld = [one for one in newest.values() if one.state is State.SUPERSEDED and one not in freed]
+        sendings = [(one, Mode.CORRECTION) for one in again] + self._releases(withheld + freed)
         source = self._deployment.described.get(self._resource.source)
         mistakes = {one.key for one in mistaken}
         entries = Entries(
@@ -106,8 +124,17 @@ class _Release:
             return "no other event of its type can take its place: remove it from the application by hand"
 
         retractions = [(one, by_hand(one.metadata)) for one in mistaken if one.state in SENT]
-        summary = "Retract the mistake, and send what it made late and the newest sound event of each type"
-        plan = self._plan(summary, after, retractions, sendings, stand_ins, change_in_total)
+        last = max((one for one in sound if one.was_sent or one in freed), key=self._version, default=None)
+        ending = f"the resource then ends on {last.key.event_id}" if last else "no event of this sequence is left"
+        outcome = "; ".join(filter(None, (ending, change_in_total)))
+        plan = self._plan(
+            "Retract the mistake",
+            after,
+            sendings=sendings,
+            retractions=retractions,
+            stand_ins=stand_ins,
+            outcome=outcome,
+        )
 
         def run() -> Iterator[Step]:
             for metadata in named:
@@ -137,89 +164,90 @@ class _Release:
         reached = [event.metadata for event in sound if event.was_sent and not event.late]
         if named and not watermark.trail:  # 0.1.0 kept no trail. An event that was late before the mistake stands in.
             reached += (one.metadata for one in sound if one.was_late and one.metadata.arrived_at < named[0].arrived_at)
-        mistakes |= {position_of(metadata, self._order_by) for metadata in named}
+        mistakes |= {position_of(one, self._order_by) for one in named if not order.is_left_behind(one, watermark)}
         sequence = str(named[0].sequence) if named else name
         return order.retracting(watermark, sequence if self._is_same(sequence, name) else name, mistakes, reached)
 
-    def restart(self) -> Plan:
-        """Start the order afresh, and send the events that came after the sequence restarted."""
+    def restart(self, named: str | None) -> Plan:
+        """Start the order afresh at the event that is `named`, and send it with all that come after it."""
         self._refuse_while_pending()
-        if unsent := self._left_unsent():
-            return self._plan("Finish the restart, and send", self._watermark, [], self._sendings(unsent))
-        if not (new := self._new_sequence()):
-            return Plan("events release", "No late event is newer than those that were sent in their turn.")
-        counted = (one for one in self._events if one.was_sent or one.was_late or one.metadata.left_behind)
-        old = [event for event in counted if event not in new]
-        began_at = min(min(from_iso(one.metadata.occurred_at), one.metadata.arrived_at) for one in new)
-        ended_at = max((position_of(one.metadata, "time") for one in old if not one.metadata.amends), default="")
-        restart = Restart(sortable(began_at), min(map(number, new)), ended_at, sortable(self._stack.now()))
-        # An application that goes by sequence would take a replay of the old, higher numbers for news.
-        retractions = [(one, None) for one in sorted(old, key=age) if one.state in (*SENT, State.SUPERSEDED)]
-        sendings = self._sendings(self._without_amended(new))
+        first, last = self._first(named), self._watermark.era.restart
+        unsent = self._left_unsent()
+        if not first or (unsent and not named) or order.age(first) == (last.began_at, last.first_arrival):
+            return self._plan("Finish the restart", self._watermark, sendings=self._releases(unsent))
+        if self._order_by != "sequence":
+            raise Failure("This resource is not ordered by sequence. For an event with a wrong time, use --mistake.")
+        in_order = sorted(self._had_their_turns(), key=lambda event: order.age(event.metadata))
+        originals = [event.metadata for event in in_order if not event.metadata.amends]
+        old, new = originals[: originals.index(first)], originals[originals.index(first) :]
+        (began_at, first_arrival), ended_at = order.age(first), order.age(old[-1])[0] if old else ""
+        lowest = min(metadata.sequence or 0 for metadata in new)
+        restart = Restart(began_at, lowest, ended_at, sortable(self._stack.now()), first_arrival)
         after = order.restarted(self._watermark, restart)
-        return self._plan("Start the order afresh, and send", after, retractions, sendings)
+        # An amendment of an old event is among these if it came after the cut. `publish` leaves it behind.
+        ids = {metadata.event_id for metadata in new}
+        sent = (
+            one for one in in_order if one.metadata.first_id in ids or not order.is_left_behind(one.metadata, after)
+        )
+        kept = [
+            Step.about(one, Effect.KEPT, f"of the old sequence, dated {one.occurred_at}") for one in old[-_OLD_SHOWN:]
+        ]
+        what = f"Start a new sequence at {first.event_id} ({first.occurred_at}), after {plural(len(old), 'old event')}"
+        return self._plan(what, after, kept=kept, sendings=self._releases(self._without_amended(list(sent))))
 
-    def _new_sequence(self) -> list[StoredEvent]:
-        """An amendment belongs where the event that it amends does."""
-        restart = self._watermark.era.restart
+    def _first(self, named: str | None) -> EventMetadata | None:
+        """By default it is the earliest of the events that the problem `restarted` names."""
+        candidates = [one.metadata for one in self._had_their_turns() if not one.metadata.amends]
+        ids = {named} if named else self._named_by_the_problem if candidates else set()
+        return min((one for one in candidates if one.event_id in ids), key=order.age, default=None)
 
-        def is_since_the_last_restart(event: StoredEvent) -> bool:
-            metadata = event.metadata
-            if metadata.left_behind:  # By a run of this that broke off, or by an earlier restart.
-                return order.era_number(metadata.version) >= self._restart_era
-            is_sound = (event.was_sent or event.was_late) and event.state is not State.RETRACTED
-            return is_sound and not restart.leaves_behind(metadata)
+    @cached_property
+    def _named_by_the_problem(self) -> set[str | None]:
+        about = self._resource.source, Cause.RESTARTED, self._resource.id
+        findings = from_notices(Inspection(self._deployment))
+        return {one.event_id for one in findings if (one.source, one.cause, one.resource) == about}
 
-        count = [event for event in self._events if is_since_the_last_restart(event)]
-        new = new_sequence((event for event in count if not event.metadata.amends), restart.released_at)
-        ids = {event.metadata.event_id for event in new}
-        return new + [event for event in count if event.metadata.amends in ids]
+    def _had_their_turns(self) -> Iterator[StoredEvent]:
+        sound = (one for one in self._events if one.state is not State.RETRACTED and not one.metadata.left_behind)
+        return (one for one in sound if one.was_sent or one.was_late)
 
     def _left_unsent(self) -> list[StoredEvent]:
         """The events of a restarted sequence that a run which broke off did not send."""
         if not self._watermark.era.restart.released_at:
             return []
-        sound = [one for one in self._events if one.state in (*SENT, State.SUPERSEDED) and not one.metadata.left_behind]
+        sound = [one for one in self._had_their_turns() if one.state is not State.ERASED]
         began, era_of = self._restart_era, partial(order.era_of, watermark=self._watermark)
         latest = self._without_amended(sound)
         return [one for one in latest if order.era_number(one.metadata.version) < began <= era_of(one.metadata).number]
 
-    def _sendings(self, events: list[StoredEvent]) -> _Sendings:
-        """Each is sent unflagged, unless a higher one was first sent before it.
-
-        An application that goes by the flags would apply the lower one, and then skip the higher as already seen.
-        """
-        sendings, first_above = [], END_OF_TIME
-        for event in sorted(events, key=self._version, reverse=True):
-            times = (from_iso(step["at"]) for step in event.history if step["outcome"] == audit.Action.QUEUED)
-            first_sent = min(times, default=END_OF_TIME)
-            is_overtaken = first_above < first_sent
-            sendings.append((event._replace(late=is_overtaken), Mode.CORRECTION if is_overtaken else Mode.RELEASE))
-            first_above = min(first_above, first_sent)
-        return sendings[::-1]
+    def _releases(self, events: list[StoredEvent]) -> _Sendings:
+        return [(one, Mode.RELEASE) for one in sorted(events, key=self._version) if one.state is not State.ERASED]
 
     def _plan(
         self,
         what: str,
         after: Watermark,
-        retractions: _Retractions,
+        *,
         sendings: _Sendings,
+        kept: Sequence[Step] = (),
+        retractions: _Retractions = (),
         stand_ins: Sequence[StoredEvent] = (),
-        change_in_total: str | None = None,
+        outcome: str | None = None,
     ) -> Plan:
-        resource, is_restart = self._resource, after.era.mistake is None
-        detail = f"its watermark; {change_in_total}" if change_in_total else "its watermark"
+        resource = self._resource
+        detail = f"its watermark; {outcome}" if outcome else "its watermark"
         resetting = Step(Effect.RESET, resource.source, resource_id=resource.id, detail=detail)
         reset = [] if after == self._watermark else [resetting]
 
         def retract() -> Iterator[Step]:
             for event, detail in retractions:
-                metadata = event.metadata._replace(left_behind=is_restart, version=resource.version_of(event.metadata))
+                # With `left_behind`, it would be read as 0.3.0's mark of a genuine event.
+                metadata = event.metadata._replace(left_behind=False, version=resource.version_of(event.metadata))
                 retracted = event._replace(state=State.RETRACTED, metadata=metadata)
                 yield change(self._deployment, event, retracted, Effect.RETRACTED)._replace(detail=detail)
 
         def run() -> Iterator[Step]:
-            for step in chain(retract(), (self._reset(after, step) for step in reset)):
+            for step in chain(kept, retract(), (self._reset(after, step) for step in reset)):
                 yield step
                 if step.is_unfinished:  # The rest of the plan counted on it.
                     return
@@ -227,13 +255,14 @@ class _Release:
             yield from (send_stand_in(self._stack, one) for one in stand_ins)
             yield from requeue(self._deployment, sendings)
 
-        steps = [Step.about(event.metadata, Effect.RETRACTED, detail) for event, detail in retractions] + reset
+        steps = [*kept, *(Step.about(one.metadata, Effect.RETRACTED, detail) for one, detail in retractions), *reset]
         steps += map(sending, stand_ins)
         steps += (
             Step.about(one.metadata, Effect.SENT, "flagged as a replay" if mode is Mode.CORRECTION else None)
             for one, mode in sendings
         )
-        return Plan("events release", f"{what}: {plural(len(sendings) + len(stand_ins), 'event')}.", steps, run)
+        summary = f"{what}, and send {plural(len(sendings) + len(stand_ins), 'event')}. This cannot be undone."
+        return Plan("events release", summary, steps, run)
 
     def _reset(self, watermark: Watermark, step: Step) -> Step:
         try:
@@ -259,14 +288,14 @@ class _Release:
 
     def _named(self, name: str) -> list[EventMetadata]:
         """The sent events that have this id or, failing that, this sequence. The archive has those that expired."""
-        sent = [event for event in self._events if event.was_sent and not event.metadata.left_behind]
+        sent = [event for event in self._events if event.was_sent]
         is_listed = any(event.metadata.event_id == name for event in self._events)
         expired = () if is_listed else self._stack.archive.records(self._resource.source, name)
         by_id = [one.metadata for one in sent if one.metadata.event_id == name]
         by_id += (
             one.metadata for one in expired if one.metadata.resource_id == self._resource.id and not one.is_duplicate
         )
-        numbered = [one for one in sent if str(one.metadata.sequence) == name]
+        numbered = [one for one in self._current if one.was_sent and str(one.metadata.sequence) == name]
         return by_id or [one.metadata for one in numbered if not one.late] or [one.metadata for one in numbered]
 
     def _is_same(self, name: str, other: str) -> bool:
