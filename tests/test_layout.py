@@ -14,7 +14,7 @@ FEATURES |= {"deploy", "ledger", "operations"}
 # A module may import from its own package and from the layers after its own. A feature may also use another.
 LAYERS = [
     {"cli"},
-    {"console", "local", "doctor"},
+    {"console", "local", "doctor", "testing"},
     {"lambdas", "asgi"},
     FEATURES,
     {"aws"},

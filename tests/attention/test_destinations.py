@@ -59,7 +59,7 @@ def test_what_waits_is_shown_with_its_reason_and_next_try_before_it_is_a_problem
     desk.deliver(award(1), award(2))
     ran = run("status")
     assert (ran.code, ran.out.partition(":")[0]) == (0, "Deliveries are waiting")
-    assert "crm has yet to take 2 events:\n  evt_AWD-7781_1, waiting: it answered 400; next try at 20" in ran.out
+    assert "crm has yet to take 2 events:\n  evt_AWD-7781_1 of grant, waiting: it answered 400; 1 more" in ran.out
     shown = {one["name"]: (one["state"], one["waiting"]) for one in run("status", "--json").json["destinations"]}
     assert shown == dict.fromkeys(NAMES, ("failing", 2))
 
@@ -106,7 +106,7 @@ def test_the_mail_about_a_delay_can_be_acted_on_cold(app, desk, run, crm, descri
     app.events()
     mail = desk.monitor()
     assert "the grant-webhook stack grant-webhook, in us-east-1" in mail
-    assert "has yet to take 2 events of grant after 15 minutes: crm (it answered 400)" in mail
+    assert "events of grant have yet to be taken by crm (it answered 400): 2 events" in mail
     assert "In the manual: docs/runbook.md, under delayed." in mail
     crm.status = 204
     run_as_printed(run, mail, answer)

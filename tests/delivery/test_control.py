@@ -6,6 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from grant_webhook.aws.connection import AwsError
+from grant_webhook.aws.deliveries import Refused
 from grant_webhook.aws.queues import Queues
 from grant_webhook.delivery.status import delivery_states
 from grant_webhook.lambdas import wiring
@@ -56,7 +57,6 @@ def test_what_waits_says_why_behind_what_and_until_when(app):
     assert 30 * 60 < (first.next_try_at - app.stack.now()).total_seconds() <= 3600
     assert second.sentence.startswith(f"waiting behind {FIRST}: it answered 400; next try at 20")
     assert (second.next_try_at, second.refusal) == (first.next_try_at, None)
-    assert state(app, FIRST, "hook").state == "not for it"
 
 
 @pytest.mark.usefixtures("refused")
@@ -77,8 +77,8 @@ def test_a_refusal_outlasts_its_delivery_and_then_expires(app, wait):
 def test_erasure_removes_a_refusal_and_keeps_out_one_that_was_on_its_way(app, run, crm):
     (owed,) = app.stack.deliveries.owed_among([("crm", app.entry(FIRST).key)]).values()
     assert run("events", "erase", FIRST, "--even-undelivered", "--yes").code == 0
-    app.stack.deliveries.save_refusal(owed.delivery, REFUSAL, app.stack.now())
-    assert app.stack.deliveries.refusals([owed.delivery], app.stack.now()) == {owed.delivery.id: None}
+    app.stack.deliveries.save_refusal(owed.delivery, Refused("it answered 400", REFUSAL), app.stack.now())
+    assert app.stack.deliveries.refusals([owed.delivery], app.stack.now()) == {owed.delivery.id: (None, "")}
     app.events()
     assert crm.sequences == [2]
 
@@ -102,7 +102,7 @@ def test_a_replay_tries_what_waits_at_once_and_adds_no_copy(app, run, crm, wait,
     wait(hours=2)
     app.events()
     assert crm.sequences == [1, 2]
-    assert state(app, FIRST)[4:] == ("delivered", None, None, None, None)
+    assert state(app, FIRST)[4:] == ("delivered", None, None, None, None, 0)
 
 
 @pytest.mark.usefixtures("refused")
@@ -230,7 +230,7 @@ def test_where_an_earlier_release_sent_an_event_stays_unknown_after_a_replay(app
     for to, expected in (("queue", "not known"), ("crm", "delivered")):
         run("events", "replay", FIRST, "--to", to, "--yes")
         app.events()
-        assert (state(app, FIRST).state, state(app, FIRST, "hook").state) == (expected, "not known")
+        assert state(app, FIRST).state == expected
 
 
 def test_history_that_was_never_sent_has_no_state_at_a_destination(app, run, crm, tmp_path):

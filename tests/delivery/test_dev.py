@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from grant_webhook.cli.local import _print_mail
+from grant_webhook.local.stack import local_stack
 from grant_webhook.sources.catalog import Catalog
 from tests.cli.test_local_commands import A_USERS_SHELL, started
 from tests.delivery.application import TWO_DESTINATIONS, Application, eventually, running
@@ -68,3 +70,12 @@ def test_forward_to_takes_only_a_whole_url_on_this_machine(run, url):
     ran = run("dev", "--port", "0", "--forward-to", url)
     assert ran.code == 2
     assert "on this machine" in ran.err
+
+
+def test_dev_prints_the_mail_that_it_would_send(sources_file, capsys):
+    with local_stack(sources_file, ReorderWindowSeconds=0) as local:
+        local.post("grant", signed(local.catalog.get("grant"), award(None)))
+        local.pump.monitor()
+        _print_mail()
+        _print_mail()
+    assert capsys.readouterr().out.count("| Subject: grant-webhook needs attention: grant/rejected") == 1

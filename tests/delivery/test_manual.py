@@ -15,7 +15,7 @@ PAGE = "docs/delivering.md"
 def crm(monkeypatch):
     """The manual's view takes the place of the usual application."""
     monkeypatch.setenv("GRANTS_SECRET", LOCAL_SIGNING_KEY)
-    (code,) = code_blocks(PAGE, "python")
+    code, _ = code_blocks(PAGE, "python")
     exec(code, names := {"__name__": "view"})
     server = make_server("127.0.0.1", 0, names["app"])
     server.url = f"http://127.0.0.1:{server.port}/hooks/grants"

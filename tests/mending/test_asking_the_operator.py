@@ -33,9 +33,8 @@ class TestAFilterThatLetsNothingThrough:
         office.describe("grant", typo)
         office.receive(update(2))
         assert "grant/filtered" in "".join(office.monitor())
-        (command,) = office.advice("grant/filtered", "event.accept")
         edit(sources_file, typo, "")
-        office.do(*command)
+        office.follow("grant/filtered", "event.accept")
         assert (office.states(), office.problems()) == ({AWARD: "2"}, {})
 
     def test_so_is_a_typo_in_the_only_destinations_types(self, office, sources_file, crm):

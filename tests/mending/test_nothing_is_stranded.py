@@ -7,6 +7,8 @@ import pytest
 
 from grant_webhook.aws.archive import Archive, Gone
 from grant_webhook.aws.connection import AwsError
+from grant_webhook.gate.request import Request
+from grant_webhook.gate.times import now
 from grant_webhook.lambdas import wiring
 from tests.ledger.conftest import nets
 from tests.mending.bodies import AWARD, gift, import_gifts, stripe, update, updates
@@ -154,3 +156,11 @@ def test_audit_lines_that_could_not_be_sent_go_with_the_next(app, office, run):
         "logs", "FilterLogEvents", logGroupName=app.settings.audit_log_group, filterPattern='"ACCEPTED"', startTime=0
     )
     assert [json.loads(line["message"])["event_id"] for line in log["events"]] == ["1"]
+
+
+def test_mailchimps_empty_post_is_answered_and_is_no_problem(office, app):
+    office.describe("mailchimp", 'preset = "mailchimp"')
+    assert (app.post(Request(b"", {}, now()), "mailchimp").status, "mailchimp/rejected" in office.problems()) == (
+        200,
+        False,
+    )

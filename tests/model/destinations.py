@@ -5,22 +5,25 @@ from base64 import b64encode
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from standardwebhooks import Webhook
 
 from grant_webhook.delivery import deliver as flow
+from grant_webhook.delivery import oauth
 from grant_webhook.delivery.endpoint import TIMEOUT_SECONDS
-from grant_webhook.gate.source import Destination
+from grant_webhook.gate.source import Destination, OAuth
 from grant_webhook.lambdas import deliver
 from grant_webhook.net.outbound import Answer, NoAnswer
-from tests.model.clock import HOUR
+from tests.model.clock import HOUR, MINUTE
 from tests.model.sdk import Killed
 from tests.model.weather import Calm
 from tests.model.world import World
 
 NAMES = ("crm", "ledger")
+CRM = "upserts"
 
 _invocation = ContextVar("invocation")
 
@@ -96,11 +99,43 @@ class Application:
         return Answer(reaction.status, retry_after_seconds=reaction.retry_after)
 
 
+class OverwritingCrm(Application):
+    """It knows nothing of versions, and its tokens expire unannounced."""
+
+    DESTINATION = Destination(
+        CRM,
+        "https://example.org/gifts/{record}",
+        method="PATCH",
+        when="money != `null`",
+        record="hash(combine(source, money.id))",
+        body="{source: source, id: money.id, net: to_string(money.net)}",
+        oauth=OAuth("https://example.org/token", "client"),
+    )
+
+    def __init__(self, clock):
+        super().__init__(CRM, clock)
+        self._expiries = {}
+
+    @property
+    def entries(self):
+        rows = (request.message for request in self.requests if request.is_taken)
+        return {(row["source"], row["id"]): Decimal(row["net"]) for row in rows}
+
+    def give_a_token(self, *_request):
+        token = f"token-{len(self._expiries)}"
+        self._expiries[f"Bearer {token}"] = self._clock.seconds + 5 * MINUTE
+        return Answer(200, json.dumps({"access_token": token}).encode())
+
+    def post(self, headers, body):
+        is_live = self._clock.seconds < self._expiries[headers["authorization"]]
+        return super().post(headers, body) if is_live else Answer(401)
+
+
 class DeliveringWorld(World):
     """`routes` gives a source's destinations, where they are not both. Every source also goes to the queue."""
 
-    def __init__(self, weather=Calm, routes=(), **parameters):
-        self.routes = dict(routes)
+    def __init__(self, weather=Calm, routes=(), has_upserts=False, **parameters):
+        self.routes, self._has_upserts = dict(routes), has_upserts
         super().__init__(weather, **parameters)
         self.applications = {name: Application(name, self.clock) for name in NAMES}
         self.crm, self.ledger = self.applications.values()
@@ -109,6 +144,9 @@ class DeliveringWorld(World):
         settings = self.blueprint.settings
         for name, application in self.applications.items():
             self.cloud.secrets[f"{settings.stack}.destinations/{name}"] = application.secret
+        self.upserts = OverwritingCrm(self.clock)
+        keys = [{"id": "key", "secret": self.upserts.secret, "expires_at": None}]
+        self.cloud.secrets[f"{settings.stack}.destinations/{CRM}"] = json.dumps({"keys": keys, "client_secret": "ours"})
         self.notices = self.cloud.tables[settings.notices_table]
         self.notices.watchers.append(lambda _key, _old, new: new and self.records.append((self.clock.seconds, new)))
         self.deliveries = self.cloud.queues[settings.deliveries_queue_url]
@@ -119,11 +157,14 @@ class DeliveringWorld(World):
             _invocation.set(stack.aws.invocation)
             return flow.deliver(stack, *arguments, **options)
 
-        def post(url, headers, _seconds, body):
-            return self.applications[url.rpartition("/")[2]].post(headers, body)
+        def post(url, headers, _seconds, body, method):
+            return (self.upserts if method == "PATCH" else self.applications[url.rpartition("/")[2]]).post(
+                headers, body
+            )
 
         self.enter_context(patch.object(deliver, "deliver", give_a_turn))
         self.enter_context(patch.object(flow, "request", post))
+        self.enter_context(patch.multiple(oauth, request=self.upserts.give_a_token, _tokens={}))
         self.enter_context(patch.object(deliver.wiring, "local_endpoint", lambda: None))
         return super().__enter__()
 
@@ -133,7 +174,7 @@ class DeliveringWorld(World):
 
     @catalog.setter
     def catalog(self, built):
-        self._catalog = _Routed(built, self.routes)
+        self._catalog = _Routed(built, self.routes, self._has_upserts)
 
     def settle(self):
         """A retry can wait an hour, so this waits longer. The applications go on as they are."""
@@ -145,14 +186,15 @@ class DeliveringWorld(World):
 class _Routed:
     """A catalog of the model's sources, with the destinations added."""
 
-    def __init__(self, built, routes):
+    def __init__(self, built, routes, has_upserts):
         self.destinations = {name: Destination(name, f"https://example.org/{name}") for name in NAMES}
+        self.destinations |= {CRM: OverwritingCrm.DESTINATION} if has_upserts else {}
         self.destination = self.destinations.get
         self.path, self._built, self._routes = built.path, built, routes
 
     def get(self, name):
         source = self._built.get(name)
-        return source and source._replace(to=("queue", *self._routes.get(name, NAMES)))
+        return source and source._replace(to=("queue", *self._routes.get(name, self.destinations)))
 
     @property
     def all(self):

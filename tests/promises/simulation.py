@@ -32,10 +32,16 @@ from tests.promises.restarts import Counting
 from tests.promises.runbook import Operator, open_findings
 from tests.promises.totals import Books
 from tests.promises.traffic import BUSY_SECONDS, LARGE_BATCH, Traffic
-from tests.promises.versions import a_replay_rebuilds_a_lost_table, each_destination_ends_as_the_queue_does
+from tests.promises.versions import (
+    a_replay_rebuilds_a_lost_table,
+    each_destination_ends_as_the_queue_does,
+    the_crm_ends_as_the_queue_does,
+)
 
 PROCESSES = 2
 SEEDS_A_ROUND = 100
+
+_WithDestinations = partial(DeliveringWorld, has_upserts=True)
 
 
 class Run(NamedTuple):
@@ -67,7 +73,7 @@ def play(seed, has_destinations=None):
         return evidence, breaches_in(evidence) + (delivery_breaches(evidence) if has_destinations else [])
 
     storm = partial(Storm, random=random, busy_seconds=BUSY_SECONDS)
-    with (DeliveringWorld if has_destinations else World)(storm, **parameters) as world:
+    with (_WithDestinations if has_destinations else World)(storm, **parameters) as world:
         world.shrink_batches(in_a_reply=LARGE_BATCH - 1, a_step=random.choice((5, LARGE_BATCH)))
         operator = Operator(world, random)
         Traffic(world, random, is_clean).start()
@@ -94,7 +100,7 @@ def play_restarts(seed):
     """The operator follows the advice twice, since a sender can restart again after a release."""
     random, has_destinations = Random(seed), seed % 8 == 4
     storm = partial(Storm, random=random, busy_seconds=BUSY_SECONDS)
-    with (DeliveringWorld if has_destinations else World)(storm) as world:
+    with (_WithDestinations if has_destinations else World)(storm) as world:
         senders, operator, breaches = Counting(world, random), Operator(world, random), []
         if has_destinations:
             trouble_destinations(world, random)
@@ -123,7 +129,7 @@ def _wait_out_the_trouble(world):
 
 def _send_what_was_skipped(world):
     """A skip is no problem, so no advice leads to this."""
-    for to in getattr(world, "applications", ()):
+    for to in world.catalog.destinations if isinstance(world, DeliveringWorld) else ():
         for event_id, source in sorted(recorded_as(world, to, "skipped")):
             world.type_in(f"grant-webhook events replay --to {to} --source {source} {event_id}")
             world.settle()
@@ -131,6 +137,8 @@ def _send_what_was_skipped(world):
 
 def _check_copies(world, random, is_excused, books=None):
     breaches = [f"astray: {one}" for one in each_destination_ends_as_the_queue_does(world, is_excused)]
+    if isinstance(world, DeliveringWorld):
+        breaches += (f"overwritten: {one}" for one in the_crm_ends_as_the_queue_does(world, is_excused))
     breaches += (f"wrong total: {one}" for one in (books.each_application_agrees() if books else ()))
     if random.random() < 0.2:
         breaches += (f"not rebuilt: {one}" for one in a_replay_rebuilds_a_lost_table(world, is_excused, books))
@@ -169,6 +177,7 @@ def _tally(world):
             "entries with no event": sum(message["event_type"] == "ledger_entry" for message in messages),
             "flagged tie": sum("tie" in message for message in messages),
             "requests to destinations": sum(len(one.requests) for one in getattr(world, "applications", {}).values()),
+            "deliveries outranked at a CRM": sum(line["outcome"] == "DELIVERY_OUTRANKED" for line in world.log),
             "deliveries given up": sum(line["outcome"] == "DELIVERY_GIVEN_UP" for line in world.log),
         }
     )

@@ -12,6 +12,7 @@ from grant_webhook.aws import inbox
 from grant_webhook.aws.archive import Archive
 from grant_webhook.aws.notices import NoticeKind, Notices
 from grant_webhook.dead_letters import keep
+from grant_webhook.delivery import deliver
 from grant_webhook.events import order
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.message import Message
@@ -233,6 +234,11 @@ def a_replay_gets_a_new_version(plant):
 def a_restart_leaves_its_highest_event_behind(plant):
     releases = release._Release._releases
     plant(release._Release, "_releases", lambda *arguments: releases(*arguments)[:-1])
+
+
+@caught_as("overwritten", try_first=4)
+def a_crm_is_posted_an_older_version(plant):
+    plant(deliver, "Claim", lambda *_: None)
 
 
 @caught_as("unmended")

@@ -51,6 +51,16 @@ def each_destination_ends_as_the_queue_does(world, is_excused):
         yield from (f"{name} {difference}" for difference in _differences(queue[1], tables))
 
 
+def the_crm_ends_as_the_queue_does(world, is_excused):
+    """The CRM only overwrites. An entry is excused if any of its messages is."""
+    messages = [one for one in inboxes(world)["the queue"] if "money" in one]
+    excused = {(one["source"], one["money"]["id"]) for one in world.messages() if "money" in one and is_excused(one)}
+    expected, found = store(messages).entries, world.upserts.entries
+    for key in sorted((expected.keys() | found.keys()) - excused):
+        if expected.get(key) != found.get(key):
+            yield f"the CRM has {found.get(key)} for {key}, not {expected.get(key)}"
+
+
 def a_replay_rebuilds_a_lost_table(world, is_excused, books=None):
     """It sends messages, so it is the last check."""
     before, count = inboxes(world)["the queue"], len(world.cloud.events.accepted)

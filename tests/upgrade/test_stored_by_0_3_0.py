@@ -49,6 +49,8 @@ def test_events_and_problems_are_listed_as_they_were(run, load, stored):
     events = [
         one | {"state": "queued"} if "RESTARTED-" in one["event_id"] else one for one in stored["shown"]["events"]
     ]
+    # And it listed a destination for the events of a source that never uses it.
+    events = [one | {"destinations": []} if one["source"] != "posted" else one for one in events]
     assert lacking(events, run("events", "list", "--json").json) == []
     assert lacking(stored["shown"]["problems"], run("problems", "list", "--json").json) == []
     for state, expected in (("queued", {"RESTARTED-1", "RESTARTED-5"}), ("retracted", set())):

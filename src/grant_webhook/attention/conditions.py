@@ -12,7 +12,6 @@ from grant_webhook.aws.notices import Notice
 from grant_webhook.events.event import StoredEvent, digest
 from grant_webhook.events.lifecycle import State
 from grant_webhook.pipeline.dispatch import OVERDUE
-from grant_webhook.pipeline.filters import filters_digest
 from grant_webhook.records.listing import find
 from grant_webhook.records.selection import Selection
 
@@ -40,7 +39,7 @@ ADVICE = {
     ),
     Cause.FILTERED: advice(
         "filter",
-        "No event of {source} has gone anywhere since its filters last changed. Is there a mistake in its"
+        "The filters of {source} let none of its events through. Is there a mistake in its"
         " `event.accept` or `event.when`, or in a destination's `types` or `when`? `events list` shows what came.",
         remedy(
             "If `event.accept` or `event.when` was wrong, once it is mended and deployed", f"{_REPLAY} --state ignored"
@@ -99,30 +98,37 @@ def silences(inspection: Inspection) -> Iterator[Finding]:
 
 def _last_to_go(inspection: Inspection, source: str, since: datetime | None) -> datetime | None:
     """The arrival of the source's newest event that went somewhere, or is on its way."""
-    events = _newest_first(inspection, source, (State.PENDING, *_MAY_HAVE_GONE), since)
+    selection = Selection(source=source, states=(State.PENDING, *_MAY_HAVE_GONE), since=since)
+    events = _a_few_at_first(inspection, selection, newest_first=True)
     gone = (one for one in events if one.metadata.sent_to != [] and not one.metadata.ignored)
     return next((event.metadata.arrived_at for event in gone), None)
 
 
 def closed_filters(inspection: Inspection, notice: Notice) -> Finding | None:
-    """The notice says that one event went nowhere. That is a problem while the same filters have let none through."""
-    source, filters = inspection.described.get(notice.source), notice.detail
-    if source is None or filters != filters_digest(inspection.deployment.catalog, source):
-        return None
-    filtered = (one.metadata for one in _newest_first(inspection, source.name, _MAY_HAVE_GONE) if one.metadata.filters)
-    has_passed = any(one.sent_to for one in takewhile(lambda one: one.filters == filters, filtered))
-    return None if has_passed else Finding(source.name, Cause.FILTERED, filters, notice.at)
+    """The notice says that some filters kept an event from everybody. Have they let any through, before or since?
+
+    Mending them is not enough to close it. An event that they dropped must have been sent after all.
+    """
+    states = (*_MAY_HAVE_GONE, State.READMITTED)
+    before = Selection(source=notice.source, states=states, until=notice.at)
+    for selection, newest_first in ((before, True), (before._replace(since=notice.at, until=None), False)):
+        judged = (one for one in _a_few_at_first(inspection, selection, newest_first) if one.metadata.filters)
+        # An ignored event that is admitted later keeps its arrival, and has the filters of that later day.
+        near = takewhile(
+            lambda one: notice.detail == one.metadata.filters or notice.at == one.metadata.arrived_at, judged
+        )
+        by_these = (one for one in near if one.metadata.filters == notice.detail)
+        if any(one.metadata.sent_to or one.state is State.READMITTED for one in by_these):
+            return None
+    return Finding(notice.source, Cause.FILTERED, notice.detail, notice.at)
 
 
-def _newest_first(
-    inspection: Inspection, source: str, states: tuple[State, ...], since: datetime | None = None
-) -> Iterator[StoredEvent]:
-    """The first few usually settle the question, so they are read in small pages."""
-    selection = Selection(source=source, states=states, since=since)
-    first = list(find(inspection.stack, selection, newest_first=True, limit=_FIRST_READ))
+def _a_few_at_first(inspection: Inspection, selection: Selection, newest_first: bool) -> Iterator[StoredEvent]:
+    """The first few events usually settle the question, so they are read in small pages."""
+    first = list(find(inspection.stack, selection, newest_first=newest_first, limit=_FIRST_READ))
     yield from first
     if len(first) == _FIRST_READ:
-        yield from find(inspection.stack, selection, newest_first=True)
+        yield from find(inspection.stack, selection, newest_first=newest_first)
 
 
 def alarms(inspection: Inspection) -> Iterator[Finding]:

@@ -26,6 +26,7 @@ from grant_webhook.gate.times import EPOCH
 _DELAY = timedelta(minutes=15)
 _CHUNK = 500
 
+_FOR_EACH = "{detail}: {count:,} events"  # One event can wait at several destinations, so there is no total.
 _CATCH_UP = "events replay --to {destination}"
 _SKIP = remedy(
     "If it will never take the oldest",
@@ -35,17 +36,17 @@ _SKIP = remedy(
 ADVICE = {
     Cause.DELAYED: advice(
         "event",
-        "A destination has yet to take {count} of {source} after 15 minutes: {details}. Nothing is lost: each is tried"
+        "After 15 minutes, events of {source} have yet to be taken by {details}. Nothing is lost: each is tried"
         " for three days, and its resource's later events wait behind it. `status` shows what the application said.",
         remedy("Once the destination is mended", _CATCH_UP),
         _SKIP,
-    ),
+    )._replace(repeated=_FOR_EACH),
     Cause.UNDELIVERED: advice(
         "event",
-        "We gave up on posting {count} of {source}: {details}.",
+        "We gave up on posting events of {source} to {details}.",
         remedy("Once the destination, or its expression in sources.toml, is mended", _CATCH_UP),
         _SKIP,
-    ),
+    )._replace(repeated=_FOR_EACH),
 }
 
 
@@ -58,6 +59,7 @@ class DestinationStatus(NamedTuple):
     waiting: int
     given_up: int  # Not counting those that were dismissed.
     oldest: list[DeliveryState]  # Of those that wait, and then of those that were given up on.
+    skipped: int
 
 
 def missed_deliveries(inspection: Inspection) -> Iterator[Finding]:
@@ -71,6 +73,8 @@ def missed_deliveries(inspection: Inspection) -> Iterator[Finding]:
 
     records = (owed.as_of(inspection.now) for owed in stack.deliveries.owed())
     for chunk in in_chunks(records, _CHUNK):
+        for owed in (owed for owed in chunk if owed.ending is Ending.SKIPPED):
+            inspection.backlogs[owed.delivery.destination].skipped += 1
         ended = (owed for owed in chunk if owed.ending is Ending.GIVEN_UP)
         undismissed = (owed for owed in ended if not inspection.dismissals.cover(about_delivery(owed)))
         for owed in with_present_events(stack, undismissed):
@@ -79,7 +83,7 @@ def missed_deliveries(inspection: Inspection) -> Iterator[Finding]:
         for owed in (owed for owed in chunk if not owed.ending):
             health = inspection.healths.get(owed.delivery.destination, Health())
             is_stalled = (health.delivered_at or EPOCH) <= long_ago
-            failure = health.failure if is_stalled else refusals().get(owed.delivery.group)
+            failure = (health.failure if is_stalled else None) or refusals().get(owed.delivery.group)
             inspection.backlogs[owed.delivery.destination].add(owed, failure)
             if owed.delivery.published_at <= long_ago and (failure or is_stalled):
                 yield _finding(inspection, owed, failure)
@@ -89,14 +93,18 @@ def destination_statuses(inspection: Inspection) -> list[DestinationStatus]:
     """Once `missed_deliveries` has run: those of sources.toml, and any other that is still owed something."""
     backlogs = inspection.backlogs
     described = inspection.deployment.destinations if inspection.described else inspection.healths
-    names = sorted({*described, *backlogs})
+    names = sorted({*described, *(name for name, one in backlogs.items() if one.waiting or one.given_up)})
     oldest = [owed for name in names for owed in backlogs[name].oldest]
-    states = states_of(inspection.stack, oldest, inspection.healths) if oldest else []
+    found = states_of(inspection.stack, oldest, inspection.healths)
+    states = [
+        one._replace(followers=backlogs[one.destination].followers(owed))
+        for owed, one in zip(oldest, found, strict=True)
+    ]
 
     def status(name: str) -> DestinationStatus:
         health, backlog = inspection.healths.get(name, Health()), backlogs[name]
         # With nothing owed, the last failure is of an event that was skipped, and no longer matters.
-        failure = (health.failure or backlog.failure) if backlog.oldest else None
+        failure = (health.failure or backlog.failure) if backlog.waiting or backlog.given_up else None
         otherwise: Literal["healthy", "unused"] = "healthy" if health.delivered_at else "unused"
         return DestinationStatus(
             name,
@@ -107,6 +115,7 @@ def destination_statuses(inspection: Inspection) -> list[DestinationStatus]:
             backlog.waiting,
             backlog.given_up,
             [state for state in states if state.destination == name],
+            backlog.skipped,
         )
 
     return list(map(status, names))

@@ -1,6 +1,5 @@
 """One look at a stack: what the finders of problems share, each read once."""
 
-from bisect import insort
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,6 +16,8 @@ from grant_webhook.operations.deployment import Deployment
 
 _OLDEST_SHOWN = 5
 
+_Rank = tuple[bool, bool, datetime, str]
+
 
 @dataclass
 class Backlog:
@@ -25,16 +26,32 @@ class Backlog:
     waiting: int = 0
     given_up: int = 0
     failure: str | None = None
-    oldest: list[Owed] = field(default_factory=list)
+    skipped: int = 0
+    _ranked: list[tuple[_Rank, str, Owed]] = field(default_factory=list)  # Each with its message group, if it waits.
+    _waiting: Counter[int] = field(default_factory=Counter)  # By the hash of each message group, to save memory.
+
+    @property
+    def oldest(self) -> list[Owed]:
+        """The first of each resource that waits, with the refused ones on top. Then those that were given up on."""
+        return [owed for _, _, owed in self._ranked]
 
     def add(self, owed: Owed, failure: str | None) -> None:
+        delivery, group = owed.delivery, owed.delivery.id if owed.ending else owed.delivery.group
         if owed.ending:
             self.given_up += 1
         else:
             self.waiting += 1
+            self._waiting[hash(group)] += 1
         self.failure = self.failure or failure
-        insort(self.oldest, owed, key=lambda one: (bool(one.ending), one.delivery.published_at))
-        del self.oldest[_OLDEST_SHOWN:]
+        rank = bool(owed.ending), not failure, delivery.published_at, delivery.event.metadata.version or ""
+        firsts: dict[str, tuple[_Rank, str, Owed]] = {}
+        for one in sorted([*self._ranked, (rank, group, owed)], key=lambda one: one[0]):
+            firsts.setdefault(one[1], one)
+        self._ranked = list(firsts.values())[:_OLDEST_SHOWN]
+
+    def followers(self, owed: Owed) -> int:
+        """How many wait behind one of `oldest`."""
+        return 0 if owed.ending else self._waiting[hash(owed.delivery.group)] - 1
 
 
 class Inspection:

@@ -60,6 +60,7 @@ class Ending(StrEnum):
     GIVEN_UP = "given up"
     DROPPED = "dropped"  # The event was erased, or retracted as a mistake.
     SKIPPED = "skipped"  # By an operator.
+    OUTRANKED = "outranked"  # It was not posted, since its record may have a higher version.
     NOT_FOR_IT = "not for it"  # It was given up on, and the destination's `types` or `when` has since left it out.
 
 
@@ -108,11 +109,25 @@ class Health(NamedTuple):
     strained_since: datetime | None = None  # Since then, each rest has soon been followed by another.
 
 
+class Refused(NamedTuple):
+    failure: str | None  # Of the attempt that got this answer. 0.3.0 and earlier did not store it.
+    text: str
+
+
+class RecordMark(NamedTuple):
+    """The highest version that a destination's record may have taken, and digests that say whose that was."""
+
+    version: str
+    resource: str
+    first_id: str
+
+
 class Deliveries:
     def __init__(self, table: Table) -> None:
         self._owed, self._progress = Rows(table, "owed"), Rows(table, "attempts")
         self._refusals, self._waits = Rows(table, "refusals"), Rows(table, "wait")
         self._healths = Rows(table, "destination")
+        self._record_marks, self._outranked = Rows(table, "record"), Rows(table, "outranked")
 
     # What is owed. An event has one record for each destination, and a replay takes it over.
 
@@ -129,9 +144,12 @@ class Deliveries:
         self._put(delivery, Condition("webhook_id = :id AND given_up_because = :reason", values))
 
     def end(self, delivery: Delivery, progress: Progress) -> bool:
-        """Only a delivery that was taken leaves no record. Return False if the record is gone, or is a later one's."""
+        """One that was taken or outranked is owed no more. Return False if the record is gone, or is a later one's."""
         is_latest = Condition("webhook_id = :id", {":id": delivery.id})
-        if progress.ending is Ending.DELIVERED:
+        if progress.ending is Ending.OUTRANKED:  # Not with what is owed, all of which `status` reads.
+            version = {"version": delivery.event.metadata.version or ""}
+            self._outranked.put(_owed_key(delivery.destination, delivery.event.key), version)
+        if progress.ending in (Ending.DELIVERED, Ending.OUTRANKED):
             return self._owed.delete(_owed_key(delivery.destination, delivery.event.key), is_latest)
         ending = {"ending": progress.ending, "may_have_reached": progress.may_have_reached}
         return self._put(delivery, is_latest, given_up_because=progress.failure or "", **ending)
@@ -143,6 +161,12 @@ class Deliveries:
         """Each is given as a destination and an event."""
         found = map(_owed_of, self._owed.get_many(_owed_key(*one) for one in wanted).values())
         return {(owed.delivery.destination, owed.delivery.event.key): owed for owed in found}
+
+    def outranked_among(self, wanted: Iterable[tuple[str, StoredEvent]]) -> set[tuple[str, EventKey]]:
+        """Those of these destinations and events for which a sending of the event's present version was outranked."""
+        pairs = {_owed_key(name, event.key): (name, event) for name, event in wanted}
+        found = ((*pairs[key], item["version"]) for key, item in self._outranked.get_many(pairs).items())
+        return {(name, event.key) for name, event, version in found if event.metadata.version in (version, None)}
 
     def _put(self, delivery: Delivery, condition: Condition | None, **ending: object) -> bool:
         item = {"webhook_id": delivery.id, "delivery": delivery.to_json().decode(), **ending}
@@ -162,20 +186,37 @@ class Deliveries:
 
     # The start of each destination's last refusal of an event. An event has one record, so that one write erases all.
 
-    def refusals(self, deliveries: Sequence[Delivery], now: datetime) -> dict[str, str | None]:
+    def refusals(self, deliveries: Sequence[Delivery], now: datetime) -> dict[str, Refused]:
         """By the delivery's id."""
         items = self._refusals.get_many(digest(*one.event.key) for one in deliveries)
         # DynamoDB takes days to delete what has expired.
         live = {key: item for key, item in items.items() if item["expires_at"] > now.timestamp()}
-        return {one.id: live.get(digest(*one.event.key), {}).get(_refused_by(one)) or None for one in deliveries}
+        texts = {one.id: live.get(digest(*one.event.key), {}).get(_refused_by(one), "") for one in deliveries}
+        parts = {key: text.rpartition("\n") for key, text in texts.items()}
+        return {key: Refused(failure or None, text) for key, (failure, _, text) in parts.items()}
 
-    def save_refusal(self, delivery: Delivery, text: str, now: datetime) -> None:
+    def save_refusal(self, delivery: Delivery, refused: Refused, now: datetime) -> None:
+        text = f"{refused.failure}\n{refused.text}"  # An answer is stored as one line.
         changes, values = f"SET {_refused_by(delivery)} = :text, expires_at = :at", {":text": text, ":at": _expiry(now)}
         self._refusals.update(digest(*delivery.event.key), changes, values, Condition("attribute_not_exists(erased)"))
 
     def erase_refusals(self, event: EventKey, now: datetime) -> None:
         """`erased` keeps out the answer to an attempt that is under way."""
         self._refusals.put(digest(*event), {"erased": True, "expires_at": _expiry(now)})
+
+    # The mark of each record that a destination's `record` has named. It never expires.
+
+    def record_mark(self, key: str) -> RecordMark | None:
+        item = self._record_marks.get(key)
+        return RecordMark(*item["mark"].split("#")) if item else None
+
+    def replace_record_mark(self, key: str, old: RecordMark | None, new: RecordMark | None) -> bool:
+        """Return False if it is no longer `old`."""
+        unchanged = (
+            Condition("mark = :old", {":old": "#".join(old)}) if old else Condition("attribute_not_exists(mark)")
+        )
+        marks = self._record_marks
+        return marks.put(key, {"mark": "#".join(new)}, unchanged) if new else marks.delete(key, unchanged)
 
     # What each message group waits for.
 

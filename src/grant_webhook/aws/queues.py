@@ -90,15 +90,18 @@ class Queues:
             yield from new
 
     def hide(self, url: str, handles: Iterable[str], seconds: int) -> None:
-        """Set when received messages show again. Any that SQS fails to change keep their present timeout."""
+        """Set when received messages show again. A handle that is out of date is no error: its message has moved on."""
         for batch in in_chunks(handles, MAX_BATCH):
-            self._sqs.change_message_visibility_batch(
+            reply = self._sqs.change_message_visibility_batch(
                 QueueUrl=url,
                 Entries=[
                     {"Id": str(number), "ReceiptHandle": handle, "VisibilityTimeout": seconds}
                     for number, handle in enumerate(batch)
                 ],
             )
+            # Part of a batch can fail under HTTP 200, and the SDK does not try that part again.
+            if failed := [one for one in reply.get("Failed", ()) if not one["SenderFault"]]:
+                raise AwsError("sqs", "ChangeMessageVisibilityBatch", failed[0]["Code"])
 
     def depth(self, url: str, kind: Literal["", "NotVisible"] = "") -> int:
         name: Any = f"ApproximateNumberOfMessages{kind}"

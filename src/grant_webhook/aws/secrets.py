@@ -22,6 +22,7 @@ class Keyring(NamedTuple):
     header: str = ""  # The value of a destination's `secret_header`.
     trouble: str | None = None  # Why there are no keys.
     never_set: bool = False
+    client_secret: str = ""  # For a destination's `oauth`.
 
     def __repr__(self) -> str:
         return f"Keyring({self.keys!r})"
@@ -74,7 +75,7 @@ class Secrets:
         return ()
 
     def write(self, owner: str, keys: Sequence[Key], **parts: str) -> None:
-        """`parts` are a destination's `url` and `header`."""
+        """`parts` are a destination's `url`, `header` and `client_secret`."""
         listed = [key._asdict() | {"expires_at": key.expires_at and iso(key.expires_at)} for key in keys]
         text = json.dumps({"format": 1, "keys": listed, **parts})
         with passing_over("ResourceNotFoundException"):
@@ -110,7 +111,8 @@ def parse_secret(stored: str, version_id: str) -> Keyring:
         else:
             (secret,) = document.values()
             keys = [Key(version_id[:8], tidy(secret))]
-        keyring = Keyring(keys, tidy(document.get("url", "")), tidy(document.get("header", "")))
+        url, header, client_secret = (tidy(document.get(part, "")) for part in ("url", "header", "client_secret"))
+        keyring = Keyring(keys, url, header, client_secret=client_secret)
     except (KeyError, TypeError, ValueError, AttributeError):
         return Keyring(trouble="the secret is JSON with more than the secret in it; store it as plain text")
     return keyring if keys and all(key.secret for key in keys) else Keyring(trouble="the secret is empty")

@@ -31,7 +31,7 @@ from grant_webhook.cli.request_view import AsEvent, Raw, print_request, write_re
 from grant_webhook.cli.terminal import cell, fields, listing, pick, plain, say, say_json, table, with_progress
 from grant_webhook.dead_letters.listing import letters_of
 from grant_webhook.delivery.control import plan_skip
-from grant_webhook.delivery.status import delivery_states
+from grant_webhook.delivery.status import delivery_states, skipped
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import SENT
 from grant_webhook.events.message import Money
@@ -210,7 +210,7 @@ def export_(
     report = export_events(deployment, selection, folder, form, fields or (), progress=with_progress)
     say(f"Wrote {plural(report.results.total(), 'event')} to {folder}. {PAGE} there is for the auditor.")
     if (folder / DONORS_PAGE).exists():
-        say(f"{DONORS_PAGE} is for a person who has asked what you hold. Read it first: a gift may name others too.")
+        say(f"{DONORS_PAGE} is for a donor who asks what you hold. Read it first: it may have another's gift.")
     if report.genuine_letters:
         say(f"It lacks {plural(report.genuine_letters, 'genuine dead letter')} that may belong: see `problems`.")
     for blank in report.blank_fields:
@@ -301,6 +301,16 @@ def skip(
     carry_out(deployment, plan_skip(deployment, event_ids, source, to, reason), consent)
 
 
+def skipped_(
+    deployment: Deployment,
+    to: Annotated[str | None, Option(metavar="NAME", help="Only for this destination.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the events that were skipped for a destination, and have not been sent to it since."""
+    columns = "destination", "source", "event_id", "resource_id", "why"
+    listing((pick(one, columns) for one in skipped(deployment.stack, to)), columns, as_json)
+
+
 def release(
     resource: str,
     consent: Consent,
@@ -354,4 +364,7 @@ def amend(
     carry_out(deployment, plan, consent)
 
 
-events = {"Every day": (list_, show, tail, replay, skip, export_), "Rarely": (diff, amend, release, import_, erase)}
+events = {
+    "Every day": (list_, show, tail, replay, skip, export_),
+    "Rarely": (skipped_, diff, amend, release, import_, erase),
+}

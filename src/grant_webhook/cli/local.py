@@ -19,7 +19,7 @@ from grant_webhook.gate.auth.keys import local_secret
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.lambdas import receive, wiring
 from grant_webhook.local.demo import DEMO_SOURCES, application, keeping_the_highest_version, play, replay, totals
-from grant_webhook.local.emulator import AuditLine
+from grant_webhook.local.emulator import AuditLine, take_mail
 from grant_webhook.local.in_force import in_force
 from grant_webhook.local.pump import running_triggers
 from grant_webhook.local.stack import LocalStack, local_stack
@@ -91,7 +91,7 @@ def dev(
 
             _introduce(local, url)
             with running_triggers(
-                local.pump, local.log, lambda error: say(f"{error}; retrying.", aside=True), follow_edits
+                local.pump, local.log, lambda error: say(f"{error}; retrying.", aside=True), follow_edits, _print_mail
             ):
                 serve(_answer, socket)
 
@@ -128,7 +128,15 @@ def _how_it_is_called(local: LocalStack, destination: Destination) -> str:
     if out_of_reach(url, is_local=True) or not secret.keys:
         return "not called, since it has no URL on this machine. See --forward-to."
     header = f", and {destination.secret_header}: {secret.header}" if destination.secret_header else ""
+    header += f", and the client secret {secret.client_secret}" if destination.oauth.token_url else ""
     return f"{url}, signed with {secret.keys[0].secret}{header}"
+
+
+def _print_mail() -> None:
+    for mail in take_mail():
+        say("A deployed stack would now send this mail:", gap=True)
+        for line in mail.splitlines():
+            say(f"  | {line}")
 
 
 def _print_decision(line: AuditLine) -> None:

@@ -13,7 +13,14 @@ from grant_webhook.cli.confirmation import carry_out
 from grant_webhook.cli.options import AsJson, Consent, Texts
 from grant_webhook.cli.terminal import listing, say
 from grant_webhook.connecting.secrets import generate_secret, plan_secret, secret_state
-from grant_webhook.delivery.secrets import destination_secret_state, generate_key, plan_header, plan_key, plan_url
+from grant_webhook.delivery.secrets import (
+    destination_secret_state,
+    generate_key,
+    plan_client_secret,
+    plan_header,
+    plan_key,
+    plan_url,
+)
 from grant_webhook.delivery.status import find_destination
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure, WrongCall
@@ -40,18 +47,23 @@ def set_(
     generate: Generate = False,
     url: Annotated[bool, Option("--url", help="Store the destination's URL, where that is a credential.")] = False,
     header: Annotated[bool, Option("--header", help="Store the value of the destination's secret_header.")] = False,
+    client_secret: Annotated[
+        bool, Option("--client-secret", help="Store the secret of the destination's oauth.")
+    ] = False,
     stray: Stray = None,
 ) -> None:
     """Store a source's or a destination's secret, typed or piped in. Any other stops working."""
-    if not (url or header):
+    if not (url or header or client_secret):
         _store(where, source, destination, generate, None, consent)
         return
     _refuse(source and destination)
-    if destination is None or generate or (url and header):
-        raise WrongCall("--url and --header go with --destination, one at a time, and not with --generate.")
+    if destination is None or generate or url + header + client_secret > 1:
+        raise WrongCall(
+            "--url, --header and --client-secret go with --destination, one at a time, and not with --generate."
+        )
     deployment = where.connect()
     described = find_destination(deployment.catalog, destination)
-    plan = plan_url if url else plan_header
+    plan = plan_url if url else plan_header if header else plan_client_secret
     carry_out(deployment, plan(deployment, described, read_secret("URL" if url else "Value")), consent)
 
 

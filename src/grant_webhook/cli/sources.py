@@ -158,6 +158,11 @@ def send(
         say(f"On {deployment.place}: post to {address}. It will be archived and queued like any other.")
     else:
         consent = consent._replace(yes=True)  # Only a deployed stack is worth a question.
+    if consent.dry_run:  # Once it is signed, it may hold the secret.
+        headers = (f"{name}: {value}" for name, value in unsigned.headers.items())
+        say("This is the request, before it is signed:", aside=True)
+        for line in (f"POST {address}", *headers, "", *unsigned.body.decode(errors="replace").splitlines()):
+            say(line)
     if agreed(consent):
         if deployment:
             _log_sending(deployment, described, request)

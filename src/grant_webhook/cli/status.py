@@ -23,7 +23,7 @@ _FIGURES = ("pending", "on_events_queue", "abandoned", "unknown_source_calls_thi
 _BY_TYPE = ("ignored_this_week", "sent_nowhere_this_week", "late_this_week", "future_dated_this_week")
 _TABLES = {
     "sources": ("source", "state", "url", "secret", "last_delivery", "last_outcome"),
-    "destinations": ("name", "state", "waiting", "given_up", "delivered_at", "failure"),
+    "destinations": ("name", "state", "waiting", "given_up", "skipped", "delivered_at", "failure"),
     "dead_letters": ("source", "reason", "authentic", "count"),
     "superseded_this_week": ("source", "resource_id", "count"),
     **dict.fromkeys(_BY_TYPE, TypeCount._fields),
@@ -49,7 +49,8 @@ def status(where: DeploymentOptions, as_json: AsJson = False) -> None:
             owed = plural(destination.waiting + destination.given_up, "event")
             say(f"{destination.name} has yet to take {owed}:", gap=True)
             for one in destination.oldest:
-                say(f"  {one.event_id}, {one.sentence}" + (f". It said: {one.refusal}" if one.refusal else ""))
+                said = f". It said: {one.refusal}" if one.refusal else ""
+                say(f"  {one.event_id} of {one.source}, {one.sentence}{said}")
         for note in report.notes:
             say(f"Note: {note}", gap=True)
         say()

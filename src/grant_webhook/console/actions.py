@@ -111,7 +111,10 @@ def as_action(command: str) -> dict[str, str] | None:
             asked = {option[2:].replace("-", "_"): value or "yes" for option, value in options}
             asked |= {"id": ids[0]} if ids else {}
             # A URL holds one id, and one value for each option.
-            return {"do": name, **asked} if len(asked) == len(options) + len(ids) else None
+            if len(asked) != len(options) + len(ids):
+                return None
+            # The audit trail keeps why an event was skipped, so the operator is asked.
+            return {"do": name} | {key: value for key, value in asked.items() if (name, key) != ("skip", "reason")}
     return None
 
 
@@ -152,6 +155,7 @@ def preview_withheld(visit: Visit) -> Response:
 
 def job(visit: Visit) -> Response:
     offer = _asked_for(visit)
+    offer.job.show(lambda: visit.deployment)
     progress = offer.job.progress
     if progress.error:
         visit.connection.recover_from(progress.error)

@@ -31,6 +31,7 @@ _PAGES = {
     "/job": actions.job,
     "/event-body": pages.event_body,
     "/dead-letter-body": pages.dead_letter_body,
+    "/skipped": pages.skipped_events,
     "/totals": pages.totals,
     "/export": pages.export,
     "/export.zip": pages.export_zip,

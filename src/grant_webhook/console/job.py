@@ -67,10 +67,19 @@ class Job:
         self._done: list[Step] = []
         self._lock = Lock()
         self._thread: Thread | None = None
+        self._was_shown = False
 
     @property
     def progress(self) -> JobProgress:
         return self._progress._replace(done=tuple(self._done))
+
+    def show(self, connect: Callable[[], Deployment]) -> None:
+        """A preview that is loaded again is made again, since sources.toml or the stack may have been mended."""
+        shown, was_shown, self._was_shown = self._progress, self._was_shown, True
+        if was_shown and shown.stage is Stage.PREVIEW and (plan := self._make_plan(connect())).steps != shown.planned:
+            with self._lock:
+                if self._progress is shown:
+                    self._progress = JobProgress(shown.place, plan.summary, plan.steps, shown.revision + 1)
 
     def confirm(self, revision: int, connect: Callable[[], Deployment]) -> None:
         """Start the job, unless it has been started or this is not its latest preview."""

@@ -24,7 +24,7 @@ from grant_webhook.console.rendering import TEMPLATES
 from grant_webhook.console.visit import Visit
 from grant_webhook.dead_letters.index import letter_page
 from grant_webhook.dead_letters.listing import ClaimedLetter, get_letter, letters_of
-from grant_webhook.delivery.status import delivery_states
+from grant_webhook.delivery.status import delivery_states, skipped
 from grant_webhook.gate.request import Envelope
 from grant_webhook.importing.matching import fields_of
 from grant_webhook.ledger.totals import read_totals
@@ -156,6 +156,10 @@ def event_body(visit: Visit) -> Response:
 
 def dead_letter_body(visit: Visit) -> Response:
     return _body(get_letter(visit.deployment.stack, visit.asked.required("id")).envelope)
+
+
+def skipped_events(visit: Visit) -> Response:
+    return visit.page("skipped", states=skipped(visit.deployment.stack, visit.asked.get("to")))
 
 
 def totals(visit: Visit) -> Response:

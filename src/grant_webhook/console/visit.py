@@ -108,8 +108,8 @@ class Visit:
 
     @property
     def came_from(self) -> str:
-        """The relative address of the page that linked to this one. It is empty if that is not known."""
-        return self.request.headers.get("referer", "").partition(self.request.app.state.root)[2]
+        """The relative address of the page that linked to this one. It is the overview if that is not known."""
+        return self.request.headers.get("referer", "").partition(self.request.app.state.root)[2] or "./"
 
     @cached_property
     def deployment(self) -> Deployment:

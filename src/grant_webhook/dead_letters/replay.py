@@ -6,7 +6,7 @@ from functools import cache
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
 from grant_webhook.connecting.diagnosis import lacks_proof
 from grant_webhook.dead_letters.keep import keep
-from grant_webhook.dead_letters.listing import find_letters, remove_letter
+from grant_webhook.dead_letters.listing import claims_of, find_letters, remove_letter
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Origin
 from grant_webhook.events.lifecycle import State
@@ -82,7 +82,7 @@ class _Replay:
         return letter.source, lowest_position(*judged) if judged else "", letter.received_at
 
     def steps(self, letter: DeadLetter, readmission: Readmission) -> list[Step]:
-        step = Step(Effect.STILL_REJECTED, letter.source, event_id=letter.event_id)
+        step = self._step(Effect.STILL_REJECTED, letter)
         if letter.envelope is None:
             return [step._replace(effect=self._retry(letter) if readmission.is_real else Effect.RETRIED)]
         if not (judged := self._judge(letter)):
@@ -103,7 +103,7 @@ class _Replay:
     def discarding(self, letter: DeadLetter) -> Step:
         """The step for one dead letter. It stays if it may be genuine and has no copy in the archive."""
         kind = "authentic" if letter.authentic else "unverified"
-        step = Step(Effect.LEFT_OUT, letter.source, letter.id, letter.event_id)
+        step = self._step(Effect.LEFT_OUT, letter)
         if letter.envelope and letter.source not in self._deployment.described:
             is_archived = letter.authentic and self._stack.archive.has_request(letter.envelope)
             if (letter.authentic or letter.has_credential) and not is_archived:
@@ -113,6 +113,12 @@ class _Replay:
         detail = f"{letter.reason}, {kind}, {letter.received_at:%Y-%m-%d %H:%M}"
         would_pass = isinstance((self._judge(letter) or (None, None))[1], Passed)
         return step._replace(effect=Effect.DISCARDED, detail=f"{detail}: {_WOULD_PASS}" if would_pass else detail)
+
+    def _step(self, effect: Effect, letter: DeadLetter) -> Step:
+        """It names the first event that the request claims, since a dead letter's own id tells the operator nothing."""
+        claims = claims_of(letter, self._deployment.described.get(letter.source))
+        event_id, resource_id = claims[0] if claims else (None, None)
+        return Step(effect, letter.source, letter.id, letter.event_id or event_id, resource_id)
 
     def _verifies(self, letter: DeadLetter) -> bool:
         _, verdict = self._judge(letter) or (None, None)

@@ -16,6 +16,7 @@ OUTAGE = timedelta(minutes=10)  # If it takes an event after failing for this lo
 
 _FIRST_RETRY = 8
 _SHORTEST_REST = 5
+_UNSTATED_REST = 30  # After a 429 with no `Retry-After`. Airtable locks a caller out for this long.
 _LONGEST_REST = 60  # So that one event cannot hold up the others for long.
 _ASKING_FOR_REST = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
@@ -32,7 +33,9 @@ class Attempt(NamedTuple):
 
 def retry_wait(delivery: Delivery, attempts: int, retry_after_seconds: float, now: datetime) -> float:
     """At most 8 seconds at first, and three times as long after each attempt. `Retry-After` can make it longer."""
-    longest: int = min(_FIRST_RETRY * 3 ** (attempts - 1), MAX_WAIT)
+    # Left alone, a delivery never waits longer than this. It keeps attempts by hand from lengthening the wait.
+    by_age = _FIRST_RETRY + 3 * (now - delivery.published_at).total_seconds()
+    longest: float = min(_FIRST_RETRY * 3 ** (attempts - 1), by_age, MAX_WAIT)
     return max(longest * (1 - _jitter(delivery, now) / 3), min(retry_after_seconds, MAX_WAIT))
 
 
@@ -49,6 +52,8 @@ def after_attempt(old: Health, attempt: Attempt, now: datetime, *, must_give_way
     else:
         health = old._replace(delivered_at=now, failing_since=None, failure=None, wasted_ms=0)
     seconds = attempt.retry_after_seconds if attempt.status in _ASKING_FOR_REST else 0
+    if attempt.status == HTTPStatus.TOO_MANY_REQUESTS and not seconds:
+        seconds = _UNSTATED_REST
     if attempt.is_unanswered:
         seconds = max((now - failing_since).total_seconds(), _SHORTEST_REST)
     elif must_give_way or timedelta(milliseconds=health.wasted_ms) >= ROUND:

@@ -112,7 +112,13 @@ def plan_skip(deployment: Deployment, event_ids: Sequence[str], source: str | No
 
     steps = [Step.about(owed.delivery.event.metadata, Effect.SKIPPED) for owed in chosen]
     summary = f"Skip {plural(len(steps), 'event')} for {to}. `events replay ID --to {to}` can send one later."
+    if any(not owed.ending and owed.delivery.event.key.event_id not in in_the_way for owed in chosen):
+        summary += f" A post may be under way now, and {to} may still take that: `events show` will say."
     return Plan("events skip", summary, steps, run)
+
+
+def was_skipped(destination: str) -> str:
+    return f"it was skipped for {destination}, and will hold up its resource there again if it is refused"
 
 
 def _plan(deployment: Deployment, to: str, resends: Sequence[Resend], left_out: Counter[str]) -> Plan:
@@ -148,6 +154,8 @@ class _Resender:
             try:
                 replay = Delivery(self._to, with_entry(self._stack, self._source, event), self._stack.now())
                 effect, detail, act = self._decide(replay, resend)
+                if effect is Effect.SENT and resend.owed and resend.owed.ending is Ending.SKIPPED:
+                    detail = "; ".join(filter(None, (detail, was_skipped(self._to))))
             except (Unshapable, Gone) as error:
                 effect, detail, act = Effect.LEFT_OUT, str(error), None
             if act and not is_preview:
@@ -159,7 +167,11 @@ class _Resender:
         own = owed if owed and owed.delivery.destination == self._to else None  # With --missed-by, it is another's.
         waiting = own.delivery if own and not own.ending else waiting_copy(stack, replay)
         if waiting and waiting.event.metadata.money == event.metadata.money:
-            return Effect.TRIED, "it was waiting", partial(try_now, stack, waiting)
+            return (
+                Effect.TRIED,
+                "it was waiting; `events show` gives the result in a few seconds",
+                partial(try_now, stack, waiting),
+            )
         if waiting:
             return (
                 Effect.SENT,

@@ -13,18 +13,20 @@ from math import ceil
 
 from grant_webhook.aws.archive import Erased, Gone
 from grant_webhook.aws.connection import AwsError, in_parallel
-from grant_webhook.aws.deliveries import Delivery, Ending, Progress, Wait
+from grant_webhook.aws.deliveries import Delivery, Ending, Progress, Refused, Wait
 from grant_webhook.aws.queues import QueueMessage
 from grant_webhook.aws.stack import Stack
 from grant_webhook.delivery import backoff
 from grant_webhook.delivery.backoff import Attempt
 from grant_webhook.delivery.endpoint import TIMEOUT_SECONDS, Endpoint, NotReady, endpoint_of, out_of_reach
+from grant_webhook.delivery.oauth import NoToken, access_token, forget_token
 from grant_webhook.delivery.owed import WAS_ERASED, hurry, record
-from grant_webhook.delivery.shaping import Unshapable, shape
+from grant_webhook.delivery.records import Claim, Outranked
+from grant_webhook.delivery.shaping import Post, Unshapable, shape
 from grant_webhook.events.audit import Action
 from grant_webhook.events.message import Message
 from grant_webhook.gate.source import Destination
-from grant_webhook.net.outbound import Answer, NoAnswer, request
+from grant_webhook.net.outbound import NoAnswer, request
 from grant_webhook.sources.catalog import Catalog
 
 # A proxy gives these when the application behind it did not answer, and may yet have done the work.
@@ -131,6 +133,10 @@ class _Round:
             record(Action.DELIVERY_DROPPED, delivery, detail=WAS_ERASED)
             self._end(delivery, Ending.DROPPED, WAS_ERASED)
             return None
+        except Outranked:
+            record(Action.DELIVERY_OUTRANKED, delivery)
+            self._end(delivery, Ending.OUTRANKED)
+            return None
         except Unshapable as error:  # No retry would mend it.
             self._give_up(delivery, str(error))
             return None
@@ -149,18 +155,29 @@ class _Round:
 
     def _post(self, destination: Destination, delivery: Delivery) -> Attempt:
         """The payload is read from the archive each time, so that an erasure stops the next attempt."""
-        body = shape(destination, Message.of(delivery.event), self._stack.archive.payload_of(delivery.event))
-        endpoint = self._endpoint = self._endpoint or endpoint_of(self._stack, destination)
-        if why := out_of_reach(endpoint.url, is_local=self._is_local):
-            raise NotReady(why)
-        started_at = self._stack.now()
+        post = shape(destination, Message.of(delivery.event), self._stack.archive.payload_of(delivery.event))
+        started_at, metadata = self._stack.now(), delivery.event.metadata
         try:
-            answer = request(endpoint.url, endpoint.headers(delivery.id, body, started_at), TIMEOUT_SECONDS, body)
-        except NoAnswer as error:
-            attempt = Attempt(str(error), is_unanswered=True, may_have_reached=error.was_connected)
-        else:
-            attempt = _attempt_of(endpoint, answer)
+            endpoint = self._ready_endpoint(destination)
+        except NoToken as error:  # Like a destination that gives no answer, it is not asked again at once.
+            return Attempt(str(error), is_unanswered=True)
+        claim = Claim(self._stack, self._name, post.record, metadata) if post.record else None
+        attempt = _attempt(endpoint, post, endpoint.headers(delivery.id, post.body, self._stack.now()))
+        if claim and attempt.failure and not attempt.may_have_reached:
+            claim.withdraw()
         return attempt._replace(duration_ms=(self._stack.now() - started_at) // timedelta(milliseconds=1))
+
+    def _ready_endpoint(self, destination: Destination) -> Endpoint:
+        """Raises NotReady or NoToken."""
+        endpoint = self._endpoint = self._endpoint or endpoint_of(self._stack, destination)
+        for url in filter(None, (endpoint.url, destination.oauth.token_url)):
+            if why := out_of_reach(url, is_local=self._is_local):
+                raise NotReady(why)
+        if not destination.oauth.token_url:
+            return endpoint
+        return endpoint._replace(
+            token=access_token(destination.oauth, endpoint.secret.client_secret, self._stack.now())
+        )
 
     def _count(self, delivery: Delivery, attempt: Attempt) -> Progress:
         """Log an attempt, and add it to the destination's health and to the delivery's progress."""
@@ -172,7 +189,7 @@ class _Round:
         self._health = backoff.after_attempt(self._health, attempt, now, must_give_way=must_give_way)
         if attempt.refusal is not None:
             with suppress(AwsError):  # It only explains, and must not keep the attempt from being counted.
-                self._stack.deliveries.save_refusal(delivery, attempt.refusal, now)
+                self._stack.deliveries.save_refusal(delivery, Refused(attempt.failure, attempt.refusal), now)
         self._progress[delivery.id] = Progress(number, None, attempt.failure, may_have_reached)
         return self._progress[delivery.id]
 
@@ -197,12 +214,22 @@ class _Round:
         self._stack.deliveries.end(delivery, progress)
 
 
-def _attempt_of(endpoint: Endpoint, answer: Answer) -> Attempt:
+def _attempt(endpoint: Endpoint, post: Post, headers: dict[str, str]) -> Attempt:
+    destination = endpoint.destination
+    try:
+        answer = request(endpoint.url_of(post.record), headers, TIMEOUT_SECONDS, post.body, method=destination.method)
+    except NoAnswer as error:
+        return Attempt(str(error), is_unanswered=True, may_have_reached=error.was_connected)
     status, failure, refusal = answer.status, None, None
-    if status >= HTTPStatus.MULTIPLE_CHOICES and status not in endpoint.destination.success:
-        hint = ", and a redirect is never followed" if status < HTTPStatus.BAD_REQUEST else ""
-        failure, refusal = f"it answered {status}{hint}", endpoint.excerpt(answer.body)
-    return Attempt(failure, 0, status, answer.retry_after_seconds, refusal, may_have_reached=status in _UNSURE)
+    if status == HTTPStatus.UNAUTHORIZED:
+        forget_token(destination.oauth, endpoint.secret.client_secret)
+    is_2xx = status < HTTPStatus.MULTIPLE_CHOICES
+    if not endpoint.is_success(status):
+        hint = ", which does not count as taken" if is_2xx else ", and a redirect is never followed"
+        is_plain = status >= HTTPStatus.BAD_REQUEST or status == HTTPStatus.MULTIPLE_CHOICES
+        failure, refusal = f"it answered {status}{'' if is_plain else hint}", endpoint.excerpt(answer.body)
+    is_unsure = status in _UNSURE or bool(failure and is_2xx)
+    return Attempt(failure, 0, status, answer.retry_after_seconds, refusal, may_have_reached=is_unsure)
 
 
 def _seconds_left(delivery: Delivery, now: datetime) -> float:

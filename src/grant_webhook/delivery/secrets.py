@@ -1,4 +1,4 @@
-"""Sets the parts of a destination's secret: its signing key, its URL and its header. Each leaves the others alone."""
+"""Sets the parts of a destination's secret: its signing key, URL, header and client secret. The others stay."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from grant_webhook.gate.source import Destination
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step
-from grant_webhook.sources.validation import url_mistake
+from grant_webhook.sources.validation import address_mistake
 
 # What every Standard Webhooks library reads alike: padded base64 in the standard alphabet, of 24 bytes or more.
 _KEY = re.compile(r"whsec_([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
@@ -40,7 +40,7 @@ def plan_key(stack: Stack, destination: Destination, key: str, overlap: timedelt
 def plan_url(deployment: Deployment, destination: Destination, url: str) -> Plan:
     if destination.url:
         raise Failure(f"Nothing was changed: {destination.name} has a url in sources.toml. Remove that first.")
-    if mistake := url_mistake(url := tidy(url)):
+    if mistake := address_mistake(url := tidy(url), destination):
         raise Failure(f"Nothing was changed: the URL {mistake}")
     if why := out_of_reach(url, is_local=deployment.is_local):
         raise Failure(f"Nothing was changed: {why}.")
@@ -61,6 +61,13 @@ def plan_header(deployment: Deployment, destination: Destination, value: str) ->
     return _plan(stack, destination, f"{name} header", stored._replace(header=value))
 
 
+def plan_client_secret(deployment: Deployment, destination: Destination, value: str) -> Plan:
+    if not destination.oauth.token_url:
+        raise Failure(f"Nothing was changed: first give {destination.name} an `oauth` in sources.toml.")
+    stored = deployment.stack.destination_secrets.read(destination.name)
+    return _plan(deployment.stack, destination, "client secret", stored._replace(client_secret=tidy(value)))
+
+
 def destination_secret_state(stack: Stack, destination: Destination) -> SecretState:
     with passing_over("AccessDeniedException"):
         try:
@@ -79,7 +86,8 @@ def _plan(stack: Stack, destination: Destination, part: str, secret: Keyring) ->
         steps.append(Step(Effect.STORED, detail="a signing secret, which is not shown: --generate makes one that is"))
 
     def run() -> Iterator[Step]:
-        stack.destination_secrets.write(destination.name, secret.keys, url=secret.url, header=secret.header)
+        parts = {"url": secret.url, "header": secret.header, "client_secret": secret.client_secret}
+        stack.destination_secrets.write(destination.name, secret.keys, **parts)
         audit.record(audit.Action.SECRET_SET, None, destination=destination.name, key_id=secret.keys[0].id, detail=part)
         yield from steps
 

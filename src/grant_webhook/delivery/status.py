@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple, Self
 
 from grant_webhook.aws.connection import in_chunks, in_parallel
-from grant_webhook.aws.deliveries import Ending, Health, Owed, Progress
+from grant_webhook.aws.deliveries import Ending, Health, Owed, Progress, Refused
 from grant_webhook.aws.stack import Stack
 from grant_webhook.delivery.owed import UNRECORDED, sent_so_far
 from grant_webhook.events.event import EventKey, EventMetadata, StoredEvent
@@ -18,6 +18,7 @@ from grant_webhook.sources.catalog import Catalog
 from grant_webhook.words import choose_from
 
 _CHUNK = 500
+_OUTRANKED = "its last sending was not posted, since its record may already have a later version"
 
 Standing = Ending | Literal["waiting", "not known"]
 
@@ -32,6 +33,7 @@ class DeliveryState(NamedTuple):
     behind: str | None = None  # The id of the event that it waits for.
     next_try_at: datetime | None = None  # None if it is due.
     refusal: str | None = None  # The application's own words. They can quote a donor: never log or mail them.
+    followers: int = 0  # How many wait behind it. It is counted only for `status`.
 
     @classmethod
     def of(cls, destination: str, metadata: EventMetadata, state: Standing, why: str | None = None) -> Self:
@@ -43,6 +45,8 @@ class DeliveryState(NamedTuple):
         text = f"{self.state} behind {self.behind}" if self.behind else str(self.state)
         if self.why:
             text += f": {self.why}"
+        if self.followers:
+            text += f"; {self.followers:,} more behind it"
         if self.state == "waiting":
             when = f"at {iso(self.next_try_at.replace(microsecond=0))}" if self.next_try_at else "now"
             text += f"; next try {when}"
@@ -65,14 +69,22 @@ def delivery_states(deployment: Deployment, events: Iterable[StoredEvent]) -> di
     pairs = [(name, one) for one in events for name in sorted({*known, *sent_so_far(one)} - {QUEUE, UNRECORDED})]
     records = stack.deliveries.owed_among((name, event.key) for name, event in pairs)
     recorded = dict(zip(records, states_of(stack, list(records.values()), healths), strict=True))
+    with_records = {name for name, destination in deployment.destinations.items() if destination.record}
+    outranked = stack.deliveries.outranked_among(
+        pair for pair in pairs if pair[0] in with_records or not deployment.described
+    )
     states: dict[EventKey, list[DeliveryState]] = {event.key: [] for event in events}
     for name, event in pairs:
-        sent_to = sent_so_far(event)
+        sent_to, source = sent_so_far(event), deployment.described.get(event.metadata.source)
         if state := recorded.get((name, event.key)):
             states[event.key].append(state)
+        elif (name, event.key) in outranked:
+            states[event.key].append(DeliveryState.of(name, event.metadata, Ending.OUTRANKED, _OUTRANKED))
         elif name in sent_to:  # Only a delivery that was taken leaves no record.
             states[event.key].append(DeliveryState.of(name, event.metadata, Ending.DELIVERED))
-        elif name in described and (sent_to or event.state in (State.QUEUED, State.ABANDONED)):
+        elif name in (source.to if source else described) and (
+            sent_to or event.state in (State.QUEUED, State.ABANDONED)
+        ):
             standing: Standing = "not known" if UNRECORDED in sent_to else Ending.NOT_FOR_IT
             states[event.key].append(DeliveryState.of(name, event.metadata, standing))
     return states
@@ -96,7 +108,18 @@ def states_of(stack: Stack, records: Sequence[Owed], healths: Mapping[str, Healt
         why = wait.failure or (f"{name} is resting, since {last}" if last else f"{name} is resting between batches")
         return state._replace(why=why, behind=None if is_first else wait.event_id, next_try_at=wait.ends_at)
 
-    return [state_of(owed.as_of(now))._replace(refusal=refusals[owed.delivery.id]) for owed in records]
+    def with_refusal(state: DeliveryState, refused: Refused) -> DeliveryState:
+        """An answer is shown only beside the failure that it came with, or once the event has been skipped."""
+        is_current = refused.failure in (None, state.why) or state.state == Ending.SKIPPED
+        return state._replace(refusal=refused.text or None) if is_current else state
+
+    return [with_refusal(state_of(owed.as_of(now)), refusals[owed.delivery.id]) for owed in records]
+
+
+def skipped(stack: Stack, destination: str | None = None) -> list[DeliveryState]:
+    """What an operator has skipped, and not sent since."""
+    records = (owed for owed in stack.deliveries.owed(destination) if owed.ending is Ending.SKIPPED)
+    return states_of(stack, sorted(records, key=lambda owed: owed.delivery.published_at), {})
 
 
 def undelivered(stack: Stack, destination: str | None = None) -> Iterator[Owed]:

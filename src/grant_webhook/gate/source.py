@@ -180,6 +180,12 @@ class Source(NamedTuple):
         return self.signs_time or (self.order.by == "sequence" and self.order.late == "withhold")
 
 
+class OAuth(NamedTuple):
+    token_url: str = ""
+    client_id: str = ""
+    scope: str = ""
+
+
 class Destination(NamedTuple):
     name: str
     url: str = ""  # Empty if the URL is itself a credential, and is kept with the secret.
@@ -187,4 +193,10 @@ class Destination(NamedTuple):
     secret_header: str = ""
     when: str = ""
     body: str = ""  # Empty posts the message itself.
-    success: tuple[int, ...] = ()  # Beside every 2xx.
+    success: tuple[int, ...] = ()  # Beside every 2xx but 207.
+    success_only: tuple[int, ...] = ()  # In place of those.
+    method: Literal["POST", "PUT", "PATCH"] = "POST"
+    headers: dict[str, str] = {}  # noqa: RUF012 - never changed
+    form: bool = False
+    record: str = ""  # Names the row that a message overwrites. See `delivery.records`.
+    oauth: OAuth = OAuth()

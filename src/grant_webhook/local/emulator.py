@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 from moto.core.base_backend import BackendDict
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.sns.models import sns_backends
 from moto.sqs.models import Queue, sqs_backends
 from werkzeug.serving import make_server
 
@@ -128,3 +129,11 @@ class LocalLog(AuditLogWriter):
 def _datum(metric: str, line: AuditLine) -> dict[str, Any]:
     dimensions = [{"Name": name, "Value": line[name]} for name in METRICS[metric]]
     return {"MetricName": metric, "Value": line[metric], "Dimensions": dimensions}
+
+
+def take_mail() -> Iterator[str]:
+    """The subject and text of each mail that has been published since the last call."""
+    for topic in list(sns_backends[ACCOUNT][REGION].topics.values()):
+        while topic.sent_notifications:
+            _, text, subject, *_ = topic.sent_notifications.pop(0)
+            yield f"Subject: {subject}\n{text}"

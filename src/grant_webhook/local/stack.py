@@ -107,7 +107,8 @@ def _give_secrets(stack: Stack, catalog: Catalog, before: Mapping[str, Source]) 
             stack.secrets.write(name, [Key("local", secret)])
     for name in catalog.destinations:
         if not stack.destination_secrets.read(name).keys:
-            stack.destination_secrets.write(name, [Key("local", LOCAL_SIGNING_KEY)], header=LOCAL_SECRET)
+            keys = [Key("local", LOCAL_SIGNING_KEY)]
+            stack.destination_secrets.write(name, keys, header=LOCAL_SECRET, client_secret=LOCAL_SECRET)
 
 
 @contextmanager

@@ -53,14 +53,19 @@ class _FinalResponse(HTTPResponse):
 
 
 def request(
-    url: str, headers: Mapping[str, str], timeout_seconds: float, body: bytes | None = None, max_bytes: int = 64 * 1024
+    url: str,
+    headers: Mapping[str, str],
+    timeout_seconds: float,
+    body: bytes | None = None,
+    max_bytes: int = 64 * 1024,
+    method: str = "POST",
 ) -> Answer:
-    """Make a GET, or a POST if there is a body. A redirect or an error status is returned like any other answer."""
+    """With no body, it is a GET. A redirect or an error status is returned like any other answer."""
     deadline = time.monotonic() + timeout_seconds
     with _connected(url, timeout_seconds) as connection:
         # A server may refuse a large body, and hang up, before it has all been sent.
         with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-            method, target = "GET" if body is None else "POST", parse_url(url).request_uri
+            method, target = "GET" if body is None else method, parse_url(url).request_uri
             connection.request(method, target, body, headers, preload_content=False, decode_content=False)
         with connection.getresponse() as response:
             content, is_whole = b"", False

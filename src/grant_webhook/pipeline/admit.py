@@ -234,6 +234,13 @@ def metadata_of(
     window = _replay_window(stack, source)
     # An id that is made from the content never expires, or a state that returned would get its first id again.
     may_expire = source.replay_is_harmless and not event.id_is_content
+    ttl_seconds = max(stack.settings.id_lifetime_seconds, 2 * window) if may_expire else None
+    return new_metadata(source, envelope, event, arrival, index, ttl_seconds)
+
+
+def new_metadata(
+    source: Source, envelope: Envelope, event: Event, arrival: str, index: int = 0, ttl_seconds: int | None = None
+) -> EventMetadata:
     is_the_body = event.payload == envelope.request.body and not envelope.is_body_altered
     return EventMetadata(
         source=source.name,
@@ -249,7 +256,7 @@ def metadata_of(
         order_by=source.order.by,
         withhold_late=source.order.late == "withhold" and source.order.by != "none",
         own_queue=source.own_queue,
-        ttl_seconds=max(stack.settings.id_lifetime_seconds, 2 * window) if may_expire else None,
+        ttl_seconds=ttl_seconds,
         payload_key=None,
         stage=event.stage,
         checksum=None if is_the_body else sha256(event.payload).hexdigest()[:32],

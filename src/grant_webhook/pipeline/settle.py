@@ -82,6 +82,8 @@ def settle(stack: Stack, catalog: Catalog, event: StoredEvent) -> bool:
             finish(stack, event._replace(late=False), state)
         if event.mode is Mode.LIVE:
             _count(stack, event, state)
+        elif event.mode is Mode.RELEASE and event.late:
+            stack.notices.count(Counted.LATE, event.metadata, stack.now())
         return True
     return False
 

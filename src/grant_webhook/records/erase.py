@@ -76,7 +76,7 @@ def plan_erasure(
     if eraser.breaks_a_signature:
         summary += " Other events in a rejected batch can no longer be verified: if it is genuine, replay it first."
     # These are not in the summary, which is logged: what was typed for an id may be a person's address.
-    unknown = sorted(set(wanted.event_ids) - {event_id for _, event_id in eraser.search.events})
+    unknown = sorted(set(wanted.event_ids) - {event_id for _, event_id in eraser.search.events} - eraser.ids_in_letters)
     steps = [Step(Effect.LEFT_OUT, event_id=one, detail="no stored event has this id") for one in unknown]
     steps += (copy.step for copy in copies)
     # The queue cannot be read without hiding its messages, so it is searched only once this is agreed.
@@ -99,6 +99,7 @@ class _Eraser:
         self._wanted, self._keep = wanted, keep
         self._erasure = Erasure(self._stack.now(), deployment.caller, reason)
         self.breaks_a_signature = False
+        self.ids_in_letters: set[str | None] = set()
         stack, source = self._stack, wanted.source
         # A batch is looked for first, so that its events are found in it or, if it is split meanwhile, after it.
         staged = list(stack.staged_batches.all(source))
@@ -236,6 +237,7 @@ class _Eraser:
                 f"The dead letter {letter.id} may hold other people's events, which cannot be separated and have no "
                 "other copy: replay or discard it first."
             )
+        self.ids_in_letters.update(claim.event_id for claim in cut.erased)
         others = cut.remainder and _OTHERS_STAY
         is_unverified = cut.remainder and (envelope := self._verified(letter)) and envelope.verified_by is None
         if is_unverified and self._deployment.source(letter.source).auth.signs_request:  # A token survives a cut.

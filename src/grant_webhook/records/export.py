@@ -79,7 +79,9 @@ def export_events(
         report = export.run(progress)
     if export.sections:
         now = deployment.stack.now().astimezone(deployment.zone)
-        folder.write(DONORS_PAGE, donors_page(export.sections, now).encode(errors="replace"))
+        folder.write(
+            DONORS_PAGE, donors_page([text for _, text in sorted(export.sections)], now).encode(errors="replace")
+        )
     totals = totals_page(report.ledger, deployment.zone)
     folder.finish(auditors_page(deployment, selection, report, folder.table_name, totals))
     return report
@@ -99,9 +101,7 @@ class _Export:
         # An entry's fields come from its last event, which may have been corrected to name somebody else.
         self._ledger_fields = [] if selection.person else fields
         self.ledger = Ledger(tolerant, selection, self._ledger_fields)
-        self.sections: list[
-            str
-        ] = []  # Of the donor's page, if the export is of one person or of events that were picked.
+        self.sections: list[tuple[datetime, str]] = []  # Of the donor's page, each with its date.
         self._columns = {f"payload.{field}": field for field in fields}
         self._folder, self._checker, self._report = folder, Checker(self._stack), Report()
         self.notes = sqlite3.connect("")  # Only the calling thread may use it.
@@ -239,7 +239,8 @@ class _Export:
             payloads += (self._stack.archive.payload(*one[1:]) for one in checked.duplicates[-1:])
         entry = said.entry if said and checked.payload else None
         with suppress(Refusal):  # The check has named it.
-            self.sections += (section(checked.metadata, parse_json(one).value, entry, self._zone) for one in payloads)
+            texts = (section(checked.metadata, parse_json(one).value, entry, self._zone) for one in payloads)
+            self.sections += ((from_iso(checked.metadata.occurred_at), text) for text in texts)
 
     def _envelope(self, metadata: EventMetadata, content: Content) -> str | None:
         """The name of its request's file. One that several events may share is written last, by `run`."""

@@ -1,12 +1,12 @@
 """`events replay`: sends stored events again. It makes them pending, and `publish` sends them, so that order holds."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import chain, groupby, starmap
 
 from grant_webhook.aws.connection import in_chunks
 from grant_webhook.dead_letters.listing import find_letters, remove_letter
-from grant_webhook.delivery.control import plan_catch_up, plan_resend
-from grant_webhook.delivery.status import find_destination, not_taken
+from grant_webhook.delivery.control import plan_catch_up, plan_resend, was_skipped
+from grant_webhook.delivery.status import find_destination, not_taken, skipped
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Mode, StoredEvent
 from grant_webhook.events.lifecycle import Actor, LostRace, State
@@ -76,10 +76,17 @@ def _plan_requeue(deployment: Deployment, choice: Choice, to: str | None) -> Pla
             if not to or QUEUE in recipients(deployment.catalog, event.metadata):
                 yield event, Mode.REPLAY if event.was_sent and event.state not in UNSENT else Mode.RELEASE
 
-    steps = Spool(
-        Step.about(one.metadata, Effect.SENT, None if one.state is State.FAILED else _FLAGS[mode])
-        for one, mode in sendings()
-    )
+    has_destinations = deployment.destinations and not to
+    skips = {
+        (one.source, one.event_id): one.destination for one in (skipped(deployment.stack) if has_destinations else ())
+    }
+
+    def step(event: StoredEvent, mode: Mode) -> Step:
+        skipped_for = skips.get((event.key.source, event.key.event_id))
+        notes = None if event.state is State.FAILED else _FLAGS[mode], skipped_for and was_skipped(skipped_for)
+        return Step.about(event.metadata, Effect.SENT, "; ".join(filter(None, notes)) or None)
+
+    steps = Spool(starmap(step, sendings()))
     where = " to the queue alone" if to else ""
     summary = f"Send {plural(len(steps), 'event')}{where}, in order.{leaving_out(choice.left_out)}"
 

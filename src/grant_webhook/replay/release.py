@@ -54,6 +54,8 @@ def plan_release(
     if (mistake or first) and not found:
         advice, name = "see `events list --resource`", "sequence or id" if mistake else "id"
         raise Failure(f"No source has sent an event of {resource_id} with that {name}: {advice}.")
+    if not any(one.has_events for one in releases) and not found:
+        raise Failure(f"No event is about {resource_id}: see `events list`.")
     if not found:
         advice = "If its sequence has started again, name the new one's first event with --first."
         return Plan("events release", f"No problem names an event of {resource_id}. {advice}")
@@ -74,6 +76,10 @@ class _Release:
         self._order_by, restart = self._watermark.era.order_by, self._watermark.era.restart
         self._restart_era = next(era.number for era in self._watermark.eras if era.restart == restart)
         self._current = [one for one in self._events if not order.is_left_behind(one.metadata, self._watermark)]
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self._events)
 
     def may_restart(self, first: str | None) -> bool:
         return bool(self._first(first) or (not first and self._left_unsent()))

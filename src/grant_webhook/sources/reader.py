@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from grant_webhook.gate.source import DOCTOR, QUEUE, SOURCE_NAME, Destination, Probe, Source
+from grant_webhook.gate.source import DOCTOR, QUEUE, SOURCE_NAME, Destination, OAuth, Probe, Source
 from grant_webhook.sources.validation import destination_mistakes, source_mistakes
 from grant_webhook.words import choose_from
 
@@ -168,9 +168,9 @@ def _with_keys(base: T, table: Mapping[str, Any], where: str, mistakes: list[str
             homes = [name for name, other in _TABLES.items() if key in other.__annotations__]
             hint = f" There is a {key} under {' and '.join(homes)}." if homes else ""
             mistakes.append(f"{place}: unknown key.{hint} {choose_from(key, types)}")
-        elif kind in _TABLES.values() and isinstance(value, dict):
+        elif kind in (*_TABLES.values(), OAuth) and isinstance(value, dict):
             values[key] = _with_keys(getattr(base, key), value, place, mistakes)
-        elif kind in _TABLES.values():
+        elif kind in (*_TABLES.values(), OAuth):
             mistakes.append(f"{place}: must be a table. Write [{place}].")
         else:
             is_lone_item = get_origin(kind) is tuple and not isinstance(value, list | tuple | set)

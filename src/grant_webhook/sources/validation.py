@@ -34,6 +34,7 @@ _QUOTING = """Quote a name with spaces or hyphens as "Award ID", a text as 'paid
 _LOOK_ALIKES = "[\u00a0\u2018\u2019\u201c\u201d]"
 _PASTED = "It has a curly quote or a no-break space: type it again in plain text."
 _MAX_REORDER_SECONDS = 180
+RECORD = "{record}"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _OUR_HEADERS = r"(?i)webhook-(id|timestamp|signature)|content-(type|length)|host|transfer-encoding"
 
@@ -55,7 +56,7 @@ def url_mistake(url: str) -> str | None:
 
 
 def destination_mistakes(destination: Destination) -> Iterator[str]:
-    if destination.url and (mistake := url_mistake(destination.url)):
+    if destination.url and (mistake := address_mistake(destination.url, destination)):
         yield f"url: {mistake}"
     if not re.fullmatch(r"[A-Za-z0-9_.-]*", destination.secret_header):
         yield 'secret_header: must be a header\'s name alone, such as "Authorization".'
@@ -63,11 +64,48 @@ def destination_mistakes(destination: Destination) -> Iterator[str]:
         yield "secret_header: every delivery sets that header itself. Choose another."
     if not all(name.strip() for name in destination.types):
         yield "types: a type cannot be empty."
-    if not all(status in range(200, 500) for status in destination.success):
-        yield "success: each must be a status from 200 to 499."
-    for key, text in (("when", destination.when), ("body", destination.body)):
+    for key, statuses in (("success", destination.success), ("success_only", destination.success_only)):
+        if not all(status in range(200, 500) for status in statuses):
+            yield f"{key}: each must be a status from 200 to 499."
+    if destination.success and destination.success_only:
+        yield "success_only: lists every status that counts, so leave out success."
+    for key, text in (("when", destination.when), ("body", destination.body), ("record", destination.record)):
         if text:
             yield from (f"{key}: {mistake}" for mistake in expression_mistakes(text))
+    if destination.form and not destination.body:
+        yield "form: needs a body, which gives the form's fields."
+    yield from _in_its_headers(destination)
+    yield from _in_its_oauth(destination)
+
+
+def address_mistake(url: str, destination: Destination) -> str | None:
+    """As `url_mistake`, for a destination's URL, which may have a place for its record."""
+    if mistake := url_mistake(url):
+        return mistake
+    address = urlsplit(url)
+    if re.search("[{}]", address._replace(path=address.path.replace(RECORD, "")).geturl()):
+        return f"may have no braces but {RECORD}, in its path. Write any other as %7B or %7D."
+    return f"has {RECORD}, so the destination needs a `record`." if RECORD in url and not destination.record else None
+
+
+def _in_its_headers(destination: Destination) -> Iterator[str]:
+    for name, value in destination.headers.items():
+        if not (re.fullmatch(r"[A-Za-z0-9_.-]+", name) and re.fullmatch(r"[ -~]+", value)):
+            yield "headers: each must have a header's name, and one line of ASCII."
+        elif re.fullmatch(_OUR_HEADERS, name) or name.lower() == destination.secret_header.lower():
+            yield f"headers: every delivery sets {name} itself."
+        elif name.lower() == "authorization":
+            yield "headers: a credential does not belong in this file. Use secret_header, or oauth."
+
+
+def _in_its_oauth(destination: Destination) -> Iterator[str]:
+    oauth = destination.oauth
+    if any(oauth) and not (oauth.token_url and oauth.client_id):
+        yield "oauth: needs both token_url and client_id."
+    elif any(oauth) and (mistake := url_mistake(oauth.token_url)):
+        yield f"oauth.token_url: {mistake}"
+    if any(oauth) and destination.secret_header.lower() == "authorization":
+        yield "secret_header: oauth sets that header itself."
 
 
 def expression_mistakes(text: str, source: Source | None = None) -> Iterator[str]:

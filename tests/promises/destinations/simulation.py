@@ -1,7 +1,7 @@
 """What destinations add to a seeded run: their own trouble, and an operator who skips and retries."""
 
 from tests.model.clock import DAY, HOUR, MINUTE
-from tests.model.destinations import DOWN, FAILING, HANGING, LATE, NAMES, SLOW, WELL, Reaction
+from tests.model.destinations import CRM, DOWN, FAILING, HANGING, LATE, NAMES, SLOW, WELL, Reaction
 from tests.promises.destinations.promises import recorded_as
 from tests.promises.destinations.stories import send_later, send_what_was_missed, skip
 from tests.promises.traffic import BUSY_SECONDS
@@ -26,7 +26,7 @@ def trouble_destinations(world, random):
         world.clock.sleep(max(end, 2 * BUSY_SECONDS))
         application.behave(WELL)
 
-    for application in world.applications.values():
+    for application in (*world.applications.values(), world.upserts):
         world.clock.spawn(afflict, application)
     world.clock.spawn(_meddle, world, random)
 
@@ -35,7 +35,7 @@ def _meddle(world, random):
     """Skips some of what waits, and tries some now. Once AWS is well, sends each skipped event after all."""
     for _ in range(random.randint(0, 12)):
         world.clock.sleep(random.uniform(0, BUSY_SECONDS / 4))
-        to = random.choice(NAMES)
+        to = random.choice((*NAMES, CRM))
         if waiting := sorted(recorded_as(world, to, None)):
             name = random.choice(waiting)
             world.operate(skip(world, to, name) if random.random() < 0.5 else _retry(to, name, random))
