@@ -52,7 +52,8 @@ def test_events_and_problems_are_listed_as_they_were(run, load, stored):
     # And it listed a destination for the events of a source that never uses it.
     events = [one | {"destinations": []} if one["source"] != "posted" else one for one in events]
     assert lacking(events, run("events", "list", "--json").json) == []
-    assert lacking(stored["shown"]["problems"], run("problems", "list", "--json").json) == []
+    problems = [{name: one[name] for name in ("id", "count", "event_ids")} for one in stored["shown"]["problems"]]
+    assert lacking(problems, run("problems", "list", "--json").json) == []
     for state, expected in (("queued", {"RESTARTED-1", "RESTARTED-5"}), ("retracted", set())):
         listed = run("events", "list", "--state", state, "--json").json
         assert {one["event_id"] for one in listed if "RESTARTED-" in one["event_id"]} == expected

@@ -83,7 +83,9 @@ def missed_deliveries(inspection: Inspection) -> Iterator[Finding]:
         for owed in (owed for owed in chunk if not owed.ending):
             health = inspection.healths.get(owed.delivery.destination, Health())
             is_stalled = (health.delivered_at or EPOCH) <= long_ago
-            failure = (health.failure if is_stalled else None) or refusals().get(owed.delivery.group)
+            failure = health.failure if is_stalled else None
+            if health.delivered_at and not failure:  # Another resource's success clears the destination's failure.
+                failure = refusals().get(owed.delivery.group)
             inspection.backlogs[owed.delivery.destination].add(owed, failure)
             if owed.delivery.published_at <= long_ago and (failure or is_stalled):
                 yield _finding(inspection, owed, failure)

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import copy
+from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 from typing import Any
