@@ -12,9 +12,9 @@ from bench.deliveries import award, signed
 from bench.meter import SOURCES, metered
 from bench.report import figure, table
 from grant_webhook.aws.connection import Aws
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.records.export import export_events
-from grant_webhook.records.selection import Selection
 
 CALL_SECONDS = 0.02
 SIZES = (1000, 3000, 10_000)

@@ -19,9 +19,9 @@ from bench.report import figure, table
 from grant_webhook.cli.main import main
 from grant_webhook.gate.times import now
 from grant_webhook.ledger.totals import read_totals
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.records.export import export_events
-from grant_webhook.records.selection import Selection
 
 GIFTS = 600  # In a month. So seven years have about 50,000.
 EARLIER = (0, 50_000)

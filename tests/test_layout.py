@@ -9,14 +9,20 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "src/grant_webhook"
 
-FEATURES = {"pipeline", "dead_letters", "delivery", "replay", "attention", "records", "importing", "connecting"}
-FEATURES |= {"deploy", "ledger", "operations"}
-# A module may import from its own package and from the layers after its own. A feature may also use another.
+# A module may import only from its own package, and from the layers after its own.
 LAYERS = [
     {"cli"},
     {"console", "local", "doctor", "testing"},
     {"lambdas", "asgi"},
-    FEATURES,
+    {"importing"},
+    {"replay", "records"},
+    {"ledger"},
+    {"attention"},
+    {"connecting", "deploy"},
+    {"lookup"},
+    {"operations", "rows"},
+    {"pipeline"},
+    {"delivery"},
     {"aws"},
     {"receiver", "consumer", "seen", "contract"},
     {"sources", "events", "net", "build"},
@@ -38,8 +44,14 @@ def test_imports_run_one_way():
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         used = {name.split(".")[1] for name in imports_of(path) if name.startswith("grant_webhook.")} - {own}
-        upward += [(path.name, other) for other in used if DEPTH[other] <= DEPTH[own] and not {own, other} <= FEATURES]
+        upward += [(path.name, other) for other in used if DEPTH[other] <= DEPTH[own]]
     assert upward == []
+
+
+@pytest.mark.parametrize("handler", ["receive", "dispatch", "publish", "deliver"])
+def test_a_function_that_handles_events_imports_none_of_the_operators_commands(handler):
+    used = {name.split(".")[1] for name in imports_of(PACKAGE / f"lambdas/{handler}.py") if "grant_webhook." in name}
+    assert [name for name in used - {"lambdas"} if DEPTH[name] < DEPTH["pipeline"]] == []
 
 
 def test_no_modules_import_each_other_in_a_circle():

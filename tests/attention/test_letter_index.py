@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from grant_webhook.dead_letters.index import letter_page, letters_claiming
 from grant_webhook.gate.times import now
+from grant_webhook.lookup.letter_index import letter_page, letters_claiming
+from grant_webhook.lookup.selection import DeadLetterSelection
 from grant_webhook.records.audit_trail import audit_trail
-from grant_webhook.records.selection import DeadLetterSelection
 from tests.support import award
 
 

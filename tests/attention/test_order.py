@@ -7,7 +7,7 @@ import pytest
 
 from grant_webhook.attention.status import read_status
 from grant_webhook.gate.times import iso, now
-from grant_webhook.records.selection import Selection
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
 from tests.support import award

@@ -6,13 +6,13 @@ from datetime import timedelta
 
 from grant_webhook.attention import rejections
 from grant_webhook.attention.problems import findings
-from grant_webhook.dead_letters import index
-from grant_webhook.dead_letters.replay import plan_discard, plan_letter_replay
 from grant_webhook.gate.limits import MAX_BODY_BYTES
 from grant_webhook.gate.request import Request
 from grant_webhook.gate.times import now
 from grant_webhook.lambdas import wiring
-from grant_webhook.records.selection import DeadLetterSelection
+from grant_webhook.lookup import letter_index as index
+from grant_webhook.lookup.selection import DeadLetterSelection
+from grant_webhook.replay.dead_letters import plan_discard, plan_letter_replay
 from tests.support import award, signed
 
 

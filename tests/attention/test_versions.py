@@ -5,9 +5,9 @@ import json
 import pytest
 import time_machine
 
+from grant_webhook.lookup.changes import Change, versions
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect
-from grant_webhook.records.changes import Change, versions
 from grant_webhook.replay.amend import plan_amend
 from tests.attention.test_rejections import payments
 from tests.support import award

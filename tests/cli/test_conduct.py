@@ -11,7 +11,7 @@ from grant_webhook.aws.connection import Aws, AwsError
 from grant_webhook.aws.queues import Queues
 from grant_webhook.cli.main import COMMANDS
 from grant_webhook.gate.times import now
-from grant_webhook.records import listing
+from grant_webhook.lookup import events as listing
 from grant_webhook.records.export_folder import spreadsheet_cell
 from tests.support import award, signed
 

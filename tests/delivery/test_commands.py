@@ -6,8 +6,8 @@ import pytest
 
 from grant_webhook.aws.connection import Aws
 from grant_webhook.delivery.endpoint import trouble_with
-from grant_webhook.delivery.status import give_up_on_waiting
 from grant_webhook.lambdas import wiring
+from grant_webhook.lookup.deliveries import give_up_on_waiting
 from grant_webhook.net.loopback import listen
 from tests.cli.test_policies import allows
 from tests.support import award

@@ -8,8 +8,8 @@ import pytest
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.deliveries import Refused
 from grant_webhook.aws.queues import Queues
-from grant_webhook.delivery.status import delivery_states
 from grant_webhook.lambdas import wiring
+from grant_webhook.lookup.deliveries import delivery_states
 from grant_webhook.operations.deployment import DeploymentOptions
 from tests.support import award
 

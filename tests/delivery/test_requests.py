@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from grant_webhook.delivery.status import undelivered
 from grant_webhook.lambdas import wiring
+from grant_webhook.lookup.deliveries import undelivered
 from tests.delivery.application import Application, eventually, running
 from tests.support import award
 

@@ -9,7 +9,6 @@ from urllib.parse import unquote
 import pytest
 
 from grant_webhook.aws.queues import Queues
-from grant_webhook.dead_letters import keep
 from grant_webhook.doctor import check as doctor_check
 from grant_webhook.doctor import deliveries
 from grant_webhook.doctor.check import Grade
@@ -19,6 +18,7 @@ from grant_webhook.gate.request import Request
 from grant_webhook.gate.times import now
 from grant_webhook.lambdas import dispatch
 from grant_webhook.net import outbound
+from grant_webhook.pipeline import dead_letters as keep
 from tests.support import award
 
 pytestmark = pytest.mark.usefixtures("gateway")

@@ -9,12 +9,12 @@ import pytest
 from grant_webhook.gate.numerals import DecimalMark
 from grant_webhook.gate.times import from_iso
 from grant_webhook.importing import reading
-from grant_webhook.importing.cells import DateOrder
 from grant_webhook.importing.columns import ImportOptions
 from grant_webhook.importing.mapping import InvalidRow, RowMapper
-from grant_webhook.importing.matching import fields_of
 from grant_webhook.importing.reading import rows_of, table_of
 from grant_webhook.operations.errors import Failure
+from grant_webhook.rows.cells import DateOrder
+from grant_webhook.rows.matching import fields_of
 from tests.model.blueprint import built_catalog
 from tests.support import award
 

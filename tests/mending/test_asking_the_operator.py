@@ -8,9 +8,9 @@ import pytest
 
 from grant_webhook.events.event import EventKey
 from grant_webhook.lambdas import wiring
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.pipeline.publish import publish
-from grant_webhook.records.selection import Selection
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.sources.catalog import Catalog
 from tests.ledger.conftest import nets

@@ -3,8 +3,8 @@
 from itertools import count
 
 from grant_webhook.events.order import age
-from grant_webhook.records.listing import find
-from grant_webhook.records.selection import Selection
+from grant_webhook.lookup.events import find
+from grant_webhook.lookup.selection import Selection
 from tests.model.clock import DAY, HOUR, MINUTE
 from tests.promises import versions
 from tests.promises.consumer import store

@@ -5,11 +5,11 @@ import shlex
 from collections import Counter
 
 from grant_webhook.attention.problems import findings, open_problems
-from grant_webhook.dead_letters.replay import plan_letter_replay
 from grant_webhook.events.lifecycle import State
+from grant_webhook.lookup.selection import DeadLetterSelection, Selection
 from grant_webhook.records.copies import Wanted
 from grant_webhook.records.erase import plan_erasure
-from grant_webhook.records.selection import DeadLetterSelection, Selection
+from grant_webhook.replay.dead_letters import plan_letter_replay
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
 from tests.model.clock import MINUTE

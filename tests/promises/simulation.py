@@ -18,8 +18,8 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.records.export import export_events
-from grant_webhook.records.selection import Selection
 from tests.model.clock import DAY, HOUR, MINUTE
 from tests.model.destinations import DeliveringWorld
 from tests.model.weather import Storm

@@ -11,7 +11,6 @@ from grant_webhook.attention import causes, problems, rejections
 from grant_webhook.aws import inbox
 from grant_webhook.aws.archive import Archive
 from grant_webhook.aws.notices import NoticeKind, Notices
-from grant_webhook.dead_letters import keep
 from grant_webhook.delivery import deliver
 from grant_webhook.events import order
 from grant_webhook.events.lifecycle import State
@@ -21,6 +20,7 @@ from grant_webhook.gate.auth.keys import Key
 from grant_webhook.lambdas import dispatch
 from grant_webhook.ledger import mistakes
 from grant_webhook.pipeline import admit, publish, resource, settle
+from grant_webhook.pipeline import dead_letters as keep
 from grant_webhook.replay import release
 from tests.promises.simulation import simulate
 from tests.support import ROOT

@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 
 from grant_webhook.gate.times import from_iso
+from grant_webhook.lookup.events import event_page, find
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.pipeline.receive import receive
-from grant_webhook.records.listing import event_page, find
-from grant_webhook.records.selection import Selection
 from tests.model.world import World
 from tests.support import award, signed
 

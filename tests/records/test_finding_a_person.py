@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from grant_webhook.records.search import Sought
+from grant_webhook.lookup.search import Sought
 from tests.support import award
 
 

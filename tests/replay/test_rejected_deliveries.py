@@ -5,6 +5,9 @@ import tracemalloc
 
 import pytest
 
+from grant_webhook.connecting.samples import judged
+from grant_webhook.events.event import Origin
+from grant_webhook.operations import rehearsal
 from tests.cli.test_policies import allows
 from tests.replay.steps import batch, charge, ids, minutes_ago, objects, payment, refusal, send_stale
 from tests.support import award, signed
@@ -184,3 +187,17 @@ def test_memory_does_not_grow_with_the_number_of_dead_letters(app, run):
     add_letters(range(few, many))
     growth = {command: peak(command) - with_few[command] for command in commands}
     assert {command: grown for command, grown in growth.items() if grown > (many - few) * size / 2} == {}
+
+
+def test_a_write_that_a_preview_does_not_know_of_fails_and_is_not_made(app, monkeypatch):
+    monkeypatch.delattr(rehearsal._Inbox, "add")
+    source = app.source("grant")
+    with pytest.raises(RuntimeError, match="A preview tried to call dynamodb:PutItem"):
+        rehearsal.Rehearsal(app.stack).admit(source, judged(source, signed(source, award(1))), Origin.DEAD_LETTER)
+    assert app.items() == []
+
+
+def test_a_stored_origin_comes_back_as_an_enum(app, run, tmp_path):
+    (tmp_path / "file").write_bytes(award(1, id="row"))
+    run("events", "import", "grant", tmp_path / "file", "--yes")
+    assert app.entry("row").metadata.origin is Origin.IMPORT

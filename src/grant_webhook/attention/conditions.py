@@ -11,9 +11,9 @@ from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.notices import Notice
 from grant_webhook.events.event import StoredEvent, digest
 from grant_webhook.events.lifecycle import State
+from grant_webhook.lookup.events import find
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.pipeline.dispatch import OVERDUE
-from grant_webhook.records.listing import find
-from grant_webhook.records.selection import Selection
 
 _FIRST_READ = 5
 _REPLAY = "events replay --source {source}"

@@ -18,10 +18,10 @@ from grant_webhook.attention.dismissals import about_delivery
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.aws.connection import in_chunks
 from grant_webhook.aws.deliveries import Ending, Health, Owed
-from grant_webhook.delivery.status import DeliveryState, states_of, with_present_events
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.source import QUEUE
 from grant_webhook.gate.times import EPOCH
+from grant_webhook.lookup.deliveries import DeliveryState, states_of, with_present_events
 
 _DELAY = timedelta(minutes=15)
 _CHUNK = 500

@@ -13,8 +13,9 @@ from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import SENT, WAITING, State
 from grant_webhook.gate.times import from_iso
-from grant_webhook.records.listing import find, known_sources
-from grant_webhook.records.selection import Selection
+from grant_webhook.lookup.events import find
+from grant_webhook.lookup.selection import Selection
+from grant_webhook.operations.deployment import known_sources
 
 _FINISHED = "history/all"
 _FINISHED_BY_0_2_0 = "history/finished"  # That wrote all the notices but those of events which wait for an operator.

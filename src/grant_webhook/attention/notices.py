@@ -26,10 +26,10 @@ from grant_webhook.events.event import EventKey, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import Watermark
 from grant_webhook.gate.times import from_iso
+from grant_webhook.lookup.changes import versions
+from grant_webhook.operations.rehearsal import hold_reason
 from grant_webhook.pipeline.entries import is_overtaken
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.changes import versions
-from grant_webhook.replay.rehearsal import hold_reason
 
 _CHUNK = 200
 

@@ -46,8 +46,8 @@ ADVICE = {
     ),
     Cause.GAP: advice(
         "gap",
-        "{source} has {count} in its sequences, each just before an event that is named. Missing: {details}."
-        " A resend fills a gap too.",
+        "Some events of {source} never arrived: it has {count} in its numbering. Missing: {details}. Each event that is"
+        " named below came just after a gap. Ask the sender to send the missing ones again, or import them.",
         remedy("With the sender's export", f"{IMPORT} --late"),
         remedy("If the sender skipped those numbers", dismissal("the sender skipped them", alone=True)),
     )._replace(repeated="{detail} (in {count:,} resources)"),
@@ -111,7 +111,7 @@ def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, sour
     their_time, their_arrival = map(order.time_of, ahead)
     theirs, ours = _credible(their_time, their_arrival), _credible(from_iso(own.occurred_at), own.arrived_at)
     # Some senders give every event of an award one date.
-    came_long_after = own.origin == Origin.SENDER and own.arrived_at - their_arrival > _USUAL_DELAY
+    came_long_after = own.origin is Origin.SENDER and own.arrived_at - their_arrival > _USUAL_DELAY
     return _Age(ours >= theirs, ours > theirs or came_long_after, own.is_dated and ours > theirs)
 
 

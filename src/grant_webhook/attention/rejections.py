@@ -8,13 +8,13 @@ from grant_webhook.attention.causes import RECONCILE, REPLAY_LETTERS, Cause, Fin
 from grant_webhook.attention.inspection import Inspection
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.dead_letters import UNVERIFIED_LIFETIME
-from grant_webhook.dead_letters.index import Entry, entries, with_claims
-from grant_webhook.dead_letters.listing import claims_of
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventKey, Origin, digest
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.verdict import Passed, judge_again
-from grant_webhook.replay.rehearsal import Rehearsal
+from grant_webhook.lookup.dead_letters import claims_of
+from grant_webhook.lookup.letter_index import Entry, entries, with_claims
+from grant_webhook.operations.rehearsal import Rehearsal
 
 _CHUNK_LETTERS = 100
 
@@ -25,7 +25,11 @@ ADVICE = {
         "request",
         "{source} has {count} that did not verify, for events that we do not have. Has the sender changed its secret?",
         remedy("If it has", "secret set {source}", REPLAY_LETTERS),
-        remedy("If it uses one more, beside the old ones", "secret rotate {source} --overlap 9999d", REPLAY_LETTERS),
+        remedy(
+            "If it has added a second secret, and still signs some requests with the first",
+            "secret rotate {source} --overlap 9999d",
+            REPLAY_LETTERS,
+        ),
         remedy("If sources.toml was wrong about how it signs, once that is mended", REPLAY_LETTERS),
         _FORGERY,
     )._replace(main_command=-1),

@@ -4,10 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cache, cached_property, partial
 from itertools import chain, islice
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import botocore.session
 from botocore import xform_name
@@ -34,6 +35,7 @@ R = TypeVar("R")
 
 MAX_PARALLEL_CALLS = 16
 _MAX_BYTES_AHEAD = 8 * 1024 * 1024
+_READING = ("Get", "BatchGet", "Query", "List", "Head", "Describe")
 
 # These mean that the request itself is wrong. Any other error, even a missing permission, may pass or be mended.
 _INCURABLE = ("InvalidMessageContents", "InvalidParameterValue", "KeyTooLongError", "ValidationException")
@@ -117,6 +119,18 @@ class Aws:
         except BotoCoreError as error:
             raise AwsError(service, operation, type(error).__name__) from None
         return reply
+
+    def read_only(self) -> Self:
+        """The same connection, on which any call that could change something raises RuntimeError."""
+
+        def call(service: str, operation: str, **parameters: Any) -> dict[str, Any]:
+            if not operation.startswith(_READING):
+                raise RuntimeError(f"A preview tried to call {service}:{operation}")
+            return self.call(service, operation, **parameters)
+
+        guarded = copy(self)
+        vars(guarded).update({service: _Service(guarded, service) for service in Aws.__annotations__}, call=call)
+        return guarded
 
     def _paginator(self, service: str, operation: str) -> Any:
         """botocore's own paginator, made to fetch each page through `call`."""

@@ -9,10 +9,10 @@ from grant_webhook.cli.confirmation import carry_out
 from grant_webhook.cli.options import AsJson, Consent, Late, Texts
 from grant_webhook.cli.request_view import AsEvent, Raw, print_request, write_request
 from grant_webhook.cli.terminal import fields, listing, say, say_json
-from grant_webhook.dead_letters.listing import DeadLetterSummary, find_letters, get_letter
-from grant_webhook.dead_letters.replay import plan_discard, plan_letter_replay
+from grant_webhook.lookup.dead_letters import DeadLetterSummary, find_letters, get_letter
+from grant_webhook.lookup.selection import DeadLetterSelection
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.selection import DeadLetterSelection
+from grant_webhook.replay.dead_letters import plan_discard, plan_letter_replay
 
 LetterIds = Annotated[Texts, Argument(help="Only these dead letters.")]
 

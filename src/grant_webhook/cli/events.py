@@ -29,30 +29,30 @@ from grant_webhook.cli.options import (
 from grant_webhook.cli.picking import stop_at_a_name
 from grant_webhook.cli.request_view import AsEvent, Raw, print_request, write_request
 from grant_webhook.cli.terminal import cell, fields, listing, pick, plain, say, say_json, table, with_progress
-from grant_webhook.dead_letters.listing import letters_of
-from grant_webhook.delivery.control import plan_skip
-from grant_webhook.delivery.status import delivery_states, skipped
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import SENT
 from grant_webhook.events.message import Money
 from grant_webhook.gate.formats.json import on_one_line, with_payload
-from grant_webhook.ledger.report import CAVEATS, ENTRIES
 from grant_webhook.ledger.totals import Total
+from grant_webhook.lookup.changes import changes_from_row, versions
+from grant_webhook.lookup.dead_letters import letters_of
+from grant_webhook.lookup.deliveries import delivery_states, skipped
+from grant_webhook.lookup.events import EventSummary, find, find_matches
+from grant_webhook.lookup.search import Match
+from grant_webhook.lookup.selection import Selection, typed_time
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.records.audit_trail import audit_trail
-from grant_webhook.records.changes import changes_from_row, versions
 from grant_webhook.records.copies import Wanted
 from grant_webhook.records.detail import Arrival, EventDetail, event_detail, get_arrival
 from grant_webhook.records.donors_page import DONORS_PAGE
 from grant_webhook.records.erase import plan_erasure
 from grant_webhook.records.export import export_events
 from grant_webhook.records.export_folder import PAGE, Form
-from grant_webhook.records.listing import EventSummary, find, find_matches
+from grant_webhook.records.ledger_report import CAVEATS, ENTRIES
 from grant_webhook.records.mentions import in_imported_files
-from grant_webhook.records.search import Match
-from grant_webhook.records.selection import Selection, typed_time
 from grant_webhook.replay.amend import plan_amend, plan_amend_all
+from grant_webhook.replay.destinations import plan_skip
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
 from grant_webhook.words import plural

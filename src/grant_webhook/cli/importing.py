@@ -12,12 +12,12 @@ from grant_webhook.cli.statement import import_statement
 from grant_webhook.cli.terminal import listing, say, with_progress
 from grant_webhook.gate.numerals import DecimalMark
 from grant_webhook.importing.admit import plan_import
-from grant_webhook.importing.cells import DateOrder
 from grant_webhook.importing.columns import ImportOptions, PlaceInDay
 from grant_webhook.importing.reconcile import Line, Reconciliation, RowStatus
 from grant_webhook.importing.statement import is_statement
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import WrongCall
+from grant_webhook.rows.cells import DateOrder
 from grant_webhook.words import plural
 
 _NEED_A_LOOK = (RowStatus.INVALID, RowStatus.DIFFERS)

@@ -12,8 +12,8 @@ from typer import Argument, Context, Option
 from grant_webhook.cli.terminal import say
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import duration_seconds
+from grant_webhook.lookup.selection import DeadLetterSelection, Selection, typed_time
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
-from grant_webhook.records.selection import DeadLetterSelection, Selection, typed_time
 
 Texts = list[str] | None
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

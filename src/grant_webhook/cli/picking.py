@@ -4,10 +4,10 @@ import shlex
 from collections import defaultdict
 
 from grant_webhook.cli.terminal import say, table
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.records.mentions import mentions
-from grant_webhook.records.selection import Selection
 
 
 def stop_at_a_name(deployment: Deployment, selection: Selection, *command: str) -> None:

@@ -12,8 +12,7 @@ from grant_webhook.aws.connection import in_parallel
 from grant_webhook.cli.confirmation import carry_out
 from grant_webhook.cli.options import AsJson, Consent, Texts
 from grant_webhook.cli.terminal import listing, say
-from grant_webhook.connecting.secrets import generate_secret, plan_secret, secret_state
-from grant_webhook.delivery.secrets import (
+from grant_webhook.connecting.destination_secrets import (
     destination_secret_state,
     generate_key,
     plan_client_secret,
@@ -21,10 +20,11 @@ from grant_webhook.delivery.secrets import (
     plan_key,
     plan_url,
 )
-from grant_webhook.delivery.status import find_destination
+from grant_webhook.connecting.secrets import generate_secret, plan_secret, secret_state
+from grant_webhook.lookup.deliveries import find_destination
+from grant_webhook.lookup.selection import duration
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import Failure, WrongCall
-from grant_webhook.records.selection import duration
 
 
 def _refuse(stray: object) -> None:

@@ -17,9 +17,9 @@ from grant_webhook.importing.columns import ImportOptions
 from grant_webhook.importing.comparison import Agreement, Compared, Comparison
 from grant_webhook.importing.mending import Mending
 from grant_webhook.importing.statement import Statement
+from grant_webhook.lookup.selection import typed_time
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import WrongCall
-from grant_webhook.records.selection import typed_time
 from grant_webhook.words import plural
 
 _NEED_A_LOOK = (Agreement.INVALID, Agreement.DIFFERS, Agreement.MISSING, Agreement.NOT_IN_FILE, Agreement.CHANGED_SINCE)

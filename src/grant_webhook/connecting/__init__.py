@@ -1,1 +1,1 @@
-"""Setting a sender's secret, and finding out why its requests do not verify."""
+"""Setting the secrets of sources and destinations, trying a sample, and finding out why a request does not verify."""

@@ -15,15 +15,15 @@ from starlette.responses import Response
 from grant_webhook.attention.problems import plan_dismiss
 from grant_webhook.console.job import Job, Stage
 from grant_webhook.console.visit import Query, Visit
-from grant_webhook.dead_letters.replay import plan_discard, plan_letter_replay
-from grant_webhook.delivery.control import plan_skip
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import iso
+from grant_webhook.lookup.selection import DeadLetterSelection, Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import NotFound, WrongCall
 from grant_webhook.operations.plan import Plan, in_turn
-from grant_webhook.records.selection import DeadLetterSelection, Selection
 from grant_webhook.replay.amend import plan_amend, plan_amend_all
+from grant_webhook.replay.dead_letters import plan_discard, plan_letter_replay
+from grant_webhook.replay.destinations import plan_skip
 from grant_webhook.replay.events import plan_replay
 from grant_webhook.replay.release import plan_release
 

@@ -22,20 +22,20 @@ from grant_webhook.console import chart
 from grant_webhook.console.actions import ACTIONS, as_action, as_one_action
 from grant_webhook.console.rendering import TEMPLATES
 from grant_webhook.console.visit import Visit
-from grant_webhook.dead_letters.index import letter_page
-from grant_webhook.dead_letters.listing import ClaimedLetter, get_letter, letters_of
-from grant_webhook.delivery.status import delivery_states, skipped
 from grant_webhook.gate.request import Envelope
-from grant_webhook.importing.matching import fields_of
 from grant_webhook.ledger.totals import read_totals
+from grant_webhook.lookup.dead_letters import ClaimedLetter, get_letter, letters_of
+from grant_webhook.lookup.deliveries import delivery_states, skipped
+from grant_webhook.lookup.events import EventSummary, event_page, find, payload_if_kept
+from grant_webhook.lookup.letter_index import letter_page
+from grant_webhook.lookup.selection import LISTED, Selection
 from grant_webhook.operations.errors import Failure, NotFound, WrongCall, is_timeout
 from grant_webhook.records.audit_trail import audit_trail
 from grant_webhook.records.detail import event_detail, get_arrival, look_up
 from grant_webhook.records.export import export_events
-from grant_webhook.records.listing import EventSummary, event_page, find, payload_if_kept
 from grant_webhook.records.mentions import in_imported_files
-from grant_webhook.records.selection import LISTED, Selection
 from grant_webhook.records.timeline import timeline as read_timeline
+from grant_webhook.rows.matching import fields_of
 from grant_webhook.sources.reader import SourcesError
 
 PAGE_ROWS = 50

@@ -13,9 +13,9 @@ from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.stack import Stack, stack_outputs
 from grant_webhook.console.rendering import environment, link
 from grant_webhook.events.lifecycle import State
+from grant_webhook.lookup.selection import LISTED, DeadLetterSelection, Selection
 from grant_webhook.operations.deployment import Deployment, DeploymentOptions
 from grant_webhook.operations.errors import DEV_IS_DOWN, WrongCall, explain, is_unreachable
-from grant_webhook.records.selection import LISTED, DeadLetterSelection, Selection
 
 _TYPED = ("person", "containing", "since", "until", "occurred_since", "occurred_until")
 

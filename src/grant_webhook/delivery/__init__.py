@@ -1,1 +1,1 @@
-"""Posting events to the user's application."""
+"""What the `deliver` function does: posting events to a destination."""

@@ -12,7 +12,7 @@ from grant_webhook.aws.connection import Aws
 from grant_webhook.aws.settings import Settings
 from grant_webhook.aws.stack import Stack
 from grant_webhook.aws.template import Resolver, load_template
-from grant_webhook.delivery.status import give_up_on_waiting
+from grant_webhook.lookup.deliveries import give_up_on_waiting
 from grant_webhook.operations.errors import Failure
 
 

@@ -1,7 +1,7 @@
 """An event as the inbox holds it, from its arrival to its final state."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from hashlib import sha256
@@ -83,11 +83,11 @@ class EventMetadata(NamedTuple):
     own_queue: bool  # Used only once its source has left sources.toml.
     ttl_seconds: int | None  # None keeps the id for good.
     payload_key: str | None  # Set if the payload is too large for the item, and so is in the archive.
-    origin: str = Origin.SENDER
+    origin: Origin = Origin.SENDER
     stage: int = 0  # Its place in a record's life, which orders events with the same time.
     claimed_at: str | None = None  # The sender's time, if that was in the future.
     run: int = 1  # Counts its resource's changes, where its id is a hash of its content. See `returning`.
-    hold: str | None = None  # A `Hold`.
+    hold: Hold | None = None
     amends: str | None = None  # The first id of the event that this is a new version of.
     payload_hash: str | None = None  # Only with `event.amend`, which sends a changed payload by itself.
     copy: int = 1  # On a duplicate: how often the body under this id had changed when it came.
@@ -177,8 +177,8 @@ class EventMetadata(NamedTuple):
     def from_json(cls, stored: dict[str, Any]) -> Self:
         if stored.get("hold") is True:  # 0.2.0 stored no reason.
             stored = stored | {"hold": Hold.RETURNED if stored.get("run", 1) else Hold.UNDONE}
-        if "money" in stored:
-            stored = stored | {"money": Entry.from_json(stored["money"])}
+        kinds: dict[str, Callable[[Any], object]] = {"money": Entry.from_json, "origin": Origin, "hold": Hold}
+        stored = stored | {name: kind(stored[name]) for name, kind in kinds.items() if stored.get(name)}
         return cls(**{name: stored[name] for name in cls._fields if name in stored})
 
 

@@ -1,9 +1,12 @@
 """Decides whether an event is late, and gives it its version. Publishing, previews and releases all use this.
 
 An event's *position* is its sequence, its time or its arrival, whichever its source's `order.by` names. A resource's
-*watermark* is the highest position that has been sent. An event *takes its turn* when it is compared with that: above
-it, the event is sent and raises it, and below it, the event is late. Positions compare only within an *era*, and
-`events release` or a change of `order.by` begins a new one. A *version* is a number that sorts by era, then position.
+*watermark* is the highest position that has been sent. An event *takes its turn* when it is compared with the
+watermark. If 5 has been sent, then 7 is sent and raises the watermark to 7, and a 6 that comes after it is late.
+
+A *version* is a number that sorts by era, and then by position. An *era* is a stretch of a resource's life in which
+positions can be compared. When a sender counts to 9 and starts again at 1, `events release` begins a new era, so that
+the new 1 has a higher version than the old 9. Retracting a mistake, or changing `order.by`, begins one too.
 """
 
 from bisect import bisect_right
@@ -195,13 +198,13 @@ def era_of(metadata: EventMetadata, watermark: Watermark) -> Era:
 
 
 def is_echo(metadata: EventMetadata, watermark: Watermark) -> bool:
-    """Whether a late event tells nothing new: one of its type, with at least its position, has been sent."""
+    """Whether a late event tells nothing new. Status 4 does not once status 6 has been sent, but deadline 4 may."""
     newest = watermark.newest.get(_short_hash(metadata.event_type), "")
     return newest[_ERA_AND_POSITION] >= version_now(metadata, watermark)[_ERA_AND_POSITION]
 
 
 def is_stranded(metadata: EventMetadata, watermark: Watermark) -> bool:
-    """Whether a late event belongs to an era that a release began, and that release has yet to send it."""
+    """Whether `events release` should have sent this late event, and was interrupted before it did."""
     era = era_of(metadata, watermark)
     is_of_a_release = era.ceiling_before is None and era.number > watermark.eras[0].number
     return is_of_a_release and era_number(metadata.version) < era.number and not is_echo(metadata, watermark)
@@ -310,7 +313,11 @@ def restarted(watermark: Watermark, restart: Restart) -> Watermark:
 
 
 def retracting(watermark: Watermark, name: str, mistakes: set[str], sound: Iterable[EventMetadata]) -> Watermark:
-    """Begin an era without the positions in `mistakes`. It falls back on its trail, or the highest `sound` event."""
+    """Begin an era in which the watermark ignores the positions in `mistakes`.
+
+    If 5 and then a mistaken 999 were sent, the watermark goes back to 5. It finds 5 among its own last positions or,
+    if it no longer has that one, among the `sound` events, which are those that were sent and are no mistake.
+    """
     order_by = watermark.era.order_by
     era = Era(watermark.era.number + 1, order_by, restart=watermark.era.restart, mistake=name)
     trail = tuple((place, id_hash) for place, id_hash in watermark.trail if place not in mistakes)

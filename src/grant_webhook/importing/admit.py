@@ -12,8 +12,8 @@ from grant_webhook.gate.verdict import Passed
 from grant_webhook.importing.mapping import MappedRow
 from grant_webhook.importing.reconcile import Reconciliation, RowStatus
 from grant_webhook.operations.plan import Plan, Step, side_by_side
+from grant_webhook.operations.rehearsal import unsent_step
 from grant_webhook.pipeline.admit import Admission
-from grant_webhook.replay.rehearsal import unsent_step
 from grant_webhook.words import plural
 
 _PART_BYTES = 256 * 1024

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from grant_webhook.gate.mapping.expressions import syntax_tree
 from grant_webhook.gate.numerals import DecimalMark
 from grant_webhook.gate.source import Source
-from grant_webhook.importing.cells import DateOrder
-from grant_webhook.importing.matching import Fields
+from grant_webhook.rows.cells import DateOrder
+from grant_webhook.rows.matching import Fields
 
 
 class PlaceInDay(StrEnum):

@@ -13,14 +13,14 @@ from grant_webhook.events.event import StoredEvent, resource_group
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import Span
-from grant_webhook.importing.matching import meaning
 from grant_webhook.importing.statement import StatedEntry, Statement
 from grant_webhook.importing.values import Fault
 from grant_webhook.ledger.totals import Ledger, Line
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import ShowProgress
-from grant_webhook.records.selection import Selection
+from grant_webhook.rows.matching import meaning
 
 _DAY = timedelta(days=1)  # A file may give only the day, and in any zone. So dates that are nearer than this agree.
 

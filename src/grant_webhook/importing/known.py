@@ -15,11 +15,11 @@ from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import Watermark, is_left_behind
 from grant_webhook.gate.times import Span, from_iso
 from grant_webhook.importing.mapping import MappedRow
-from grant_webhook.importing.matching import fields_of, id_key, imported_id, match_key
+from grant_webhook.lookup.events import find, payload_if_kept
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.plan import ShowProgress
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import find, payload_if_kept
-from grant_webhook.records.selection import Selection
+from grant_webhook.rows.matching import fields_of, id_key, imported_id, match_key
 
 _SAME_SEQUENCE = "it has the same resource and sequence"
 _SAME_TIME = "it has the same resource, type and time"

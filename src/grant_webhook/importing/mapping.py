@@ -19,11 +19,11 @@ from grant_webhook.gate.request import Envelope, Request
 from grant_webhook.gate.source import Body, Source
 from grant_webhook.gate.times import from_iso, iso, time_zone
 from grant_webhook.importing.columns import Columns, ImportOptions, fields_read
-from grant_webhook.importing.matching import CANONICAL, Fields, fields_of, imported_id, match_key, meaning
 from grant_webhook.importing.reading import MAX_ROW_CHARACTERS, Row
 from grant_webhook.importing.values import Fault, ValueReader, Values
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import Effect
+from grant_webhook.rows.matching import CANONICAL, Fields, fields_of, imported_id, match_key, meaning
 from grant_webhook.sources.reader import statement_layout
 from grant_webhook.sources.validation import expression_mistakes
 

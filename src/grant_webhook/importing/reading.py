@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grant_webhook.gate.numerals import DecimalMark
-from grant_webhook.importing.cells import Merged, Unreadable, days_in, numbers_in
 from grant_webhook.importing.columns import Columns, ImportOptions
 from grant_webhook.operations.errors import Failure, WrongCall
+from grant_webhook.rows.cells import Merged, Unreadable, days_in, numbers_in
 
 MAX_FILE_BYTES = 100_000_000  # Its rows are compared in memory.
 MAX_ROW_CHARACTERS = 1_000_000

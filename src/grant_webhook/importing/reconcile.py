@@ -27,19 +27,19 @@ from grant_webhook.importing.mapping import (
     why_rows_could_count_twice,
     why_rows_have_no_id,
 )
-from grant_webhook.importing.matching import Fields, differences, fields_of, id_key, imported_id, match_key
 from grant_webhook.importing.reading import rows_of, table_of
 from grant_webhook.importing.units import questions_about_units
 from grant_webhook.importing.values import Fault
+from grant_webhook.lookup.events import find, payload_if_kept
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, ShowProgress, Step, no_progress
+from grant_webhook.operations.rehearsal import Rehearsal
 from grant_webhook.pipeline.admit import metadata_of
 from grant_webhook.pipeline.entries import with_entry
-from grant_webhook.records.listing import find, payload_if_kept
-from grant_webhook.records.selection import Selection
 from grant_webhook.replay.readmit import source_for_replay
-from grant_webhook.replay.rehearsal import Rehearsal
+from grant_webhook.rows.matching import Fields, differences, fields_of, id_key, imported_id, match_key
 
 # A new row's detail says what will become of it, unless that is what was asked for.
 _FORECASTS = {
@@ -261,7 +261,7 @@ class Reconciliation:
                 insort(times[row.event.resource_id], row.event.occurred_at)
         for event, time, *_ in self._known.events:
             if event.state is not State.RETRACTED:
-                is_by_arrival = self.source.order.by == "none" and event.metadata.origin != Origin.IMPORT
+                is_by_arrival = self.source.order.by == "none" and event.metadata.origin is not Origin.IMPORT
                 insort(times[event.metadata.resource_id], event.metadata.arrived_at if is_by_arrival else time)
         for row in date_only:
             own = times[row.event.resource_id]

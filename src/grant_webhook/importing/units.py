@@ -8,9 +8,9 @@ from grant_webhook.gate.formats.document import parse
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import EPOCH
-from grant_webhook.importing.cells import DECIMAL
 from grant_webhook.importing.columns import Columns, fields_read, in_expression
-from grant_webhook.importing.matching import Fields, fields_of
+from grant_webhook.rows.cells import DECIMAL
+from grant_webhook.rows.matching import Fields, fields_of
 
 
 def questions_about_units(source: Source, examples: Sequence[Fields], columns: Columns) -> Iterator[str]:

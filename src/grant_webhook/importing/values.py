@@ -12,9 +12,9 @@ from grant_webhook.gate.mapping.fields import moment
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.source import EventRules
 from grant_webhook.gate.times import from_iso, time_zone
-from grant_webhook.importing import cells
 from grant_webhook.importing.columns import Columns, ImportOptions, fields_in, fields_read, in_expression
-from grant_webhook.importing.matching import Fields, as_code, is_day
+from grant_webhook.rows import cells
+from grant_webhook.rows.matching import Fields, as_code, is_day
 
 _Kind = Literal["text", "number", "boolean", "date"]
 

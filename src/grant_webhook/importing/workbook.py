@@ -17,8 +17,8 @@ from openpyxl.styles.numbers import is_datetime
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from grant_webhook.importing.cells import ROUNDED, Merged, Number, Unreadable
 from grant_webhook.operations.errors import Failure
+from grant_webhook.rows.cells import ROUNDED, Merged, Number, Unreadable
 
 MAX_INFLATED_BYTES = 50_000_000
 

@@ -56,7 +56,7 @@ def why_uncounted(source: Source, event: StoredEvent, reading: Reading) -> Why |
         return None if event.counts and reading.entry else _NOT_SENT.get(state, Why.UNREADABLE)
     if event.state in (State.ERASED, State.DUPLICATE):
         return None if metadata.erased_under == rules_digest(source) else Why.ERASED
-    return Why.IMPORTED if metadata.origin == Origin.IMPORT and not metadata.ignored else None
+    return Why.IMPORTED if metadata.origin is Origin.IMPORT and not metadata.ignored else None
 
 
 def why_doubtful(source: Source, event: StoredEvent, reading: Reading) -> Why | None:

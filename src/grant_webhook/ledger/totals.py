@@ -29,12 +29,12 @@ from grant_webhook.gate.formats.json import parse_json, value_at
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.times import EPOCH, from_iso, iso
 from grant_webhook.ledger.caveats import Caveat, Why, why_doubtful, why_uncounted
+from grant_webhook.lookup.events import expired, find, sources_meant
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.plan import ShowProgress, no_progress
 from grant_webhook.pipeline.entries import entry_of, is_overtaken
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import expired, find, sources_meant
-from grant_webhook.records.selection import Selection
 
 _CAVEATS_SHOWN = 20  # Of each kind.
 _CHUNK_EVENTS = 100

@@ -20,9 +20,9 @@ from grant_webhook.gate.request import Request
 from grant_webhook.gate.times import now
 from grant_webhook.ledger.totals import read_totals
 from grant_webhook.local.stack import LocalStack
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.operations.plan import apply
-from grant_webhook.records.selection import Selection
 from grant_webhook.replay.events import plan_replay
 
 DEMO_SOURCES = Path(__file__).with_name("demo-sources.toml")

@@ -1,1 +1,1 @@
-"""What every operator's job shares: its stack, its plan and its errors."""
+"""What every operator's command shares: its stack, its plan, a preview that cannot write, and its errors."""

@@ -17,7 +17,6 @@ from grant_webhook.aws.stack import Stack, account_of, caller_arn
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.gate.times import time_zone
 from grant_webhook.operations.errors import DEV_IS_DOWN, Failure, WrongCall, is_unreachable
-from grant_webhook.records.listing import known_sources
 from grant_webhook.sources.catalog import Catalog
 from grant_webhook.words import choose_from
 
@@ -170,3 +169,8 @@ def _sam_parameters(config_env: str) -> dict[str, str]:
         raise Failure(f"{path} has no section {config_env}.")
     commands = environments.get(config_env, {})
     return {**commands.get("global", {}).get("parameters", {}), **commands.get("deploy", {}).get("parameters", {})}
+
+
+def known_sources(stack: Stack) -> list[str]:
+    """Every source that has had an authentic delivery, whether or not sources.toml still names it."""
+    return sorted({*stack.archive.sources(), *stack.dead_letters.sources(authentic=True)})

@@ -1,1 +1,1 @@
-"""What the functions do with an event: `receive`, `admit`, `dispatch`, `publish` and `settle`."""
+"""What the functions do with a request: receive, admit or dead-letter it, and then dispatch, publish and settle it."""

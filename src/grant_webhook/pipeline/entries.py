@@ -79,7 +79,7 @@ def is_overtaken(stack: Stack, metadata: EventMetadata) -> bool:
     A statement's row is known to be of the same entry only if the entry is the whole resource, as a charge is.
     """
     others = (one.metadata for one in stack.inbox.of_group(metadata.group)) if metadata.resource_id else ()
-    rows = (one for one in others if one.origin == Origin.STATEMENT and one.money and one.money.id == one.resource_id)
+    rows = (one for one in others if one.origin is Origin.STATEMENT and one.money and one.money.id == one.resource_id)
     return any(time_of_change(row) >= time_of_change(metadata) for row in rows) or is_amended(stack, metadata)
 
 

@@ -8,7 +8,6 @@ from grant_webhook.aws.archive import Gone
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.settings import DAY_SECONDS
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.keep import authentic_letter, keep, store
 from grant_webhook.events import audit
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import Actor
@@ -18,6 +17,7 @@ from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed, Rejected, judge_again
 from grant_webhook.pipeline.admit import IN_THE_ARCHIVE, Admission, metadata_of
+from grant_webhook.pipeline.dead_letters import authentic_letter, keep, store
 
 # So many puts take two rounds of calls, which fit a reply even when DynamoDB is slow.
 MAX_EVENTS_IN_A_REPLY = 25

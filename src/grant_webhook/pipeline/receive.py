@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from grant_webhook.aws.connection import AwsError
 from grant_webhook.aws.secrets import Keyring
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.keep import keep
 from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.gate.mapping.mapper import summary
@@ -15,6 +14,7 @@ from grant_webhook.gate.request import Request
 from grant_webhook.gate.source import DOCTOR, Source
 from grant_webhook.gate.verdict import Handshake, Passed, Rejected, Verdict, judge
 from grant_webhook.pipeline.admit import Admission, Admitted
+from grant_webhook.pipeline.dead_letters import keep
 from grant_webhook.pipeline.large_batch import MAX_EVENTS_IN_A_REPLY, stage
 from grant_webhook.sources.catalog import Catalog
 

@@ -13,7 +13,6 @@ from grant_webhook.aws.dead_letters import DeadLetter
 from grant_webhook.aws.notices import Counted, Notice, NoticeKind
 from grant_webhook.aws.queues import MAX_MESSAGE_BYTES, for_sqs
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.keep import store
 from grant_webhook.delivery.owed import offer, sent_so_far
 from grant_webhook.delivery.shaping import takes_type
 from grant_webhook.events.audit import Action
@@ -22,6 +21,7 @@ from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.events.message import Message
 from grant_webhook.gate.source import QUEUE, Destination, Source
 from grant_webhook.gate.times import from_iso
+from grant_webhook.pipeline.dead_letters import store
 from grant_webhook.pipeline.entries import with_entry
 from grant_webhook.pipeline.filters import filters_digest
 from grant_webhook.sources.catalog import Catalog

@@ -1,1 +1,1 @@
-"""Reading, exporting and erasing what is stored."""
+"""An event's story, exports and erasure."""

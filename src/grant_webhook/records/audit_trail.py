@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from grant_webhook.attention.dismissals import dismissed
 from grant_webhook.aws.audit_log import lines_about
 from grant_webhook.aws.monitor_records import Dismissed
-from grant_webhook.dead_letters.index import letters_claiming
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Origin
 from grant_webhook.events.returning import RETRY_SPAN
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.times import Span, from_iso, iso
+from grant_webhook.lookup.events import Copy, copies_of
+from grant_webhook.lookup.letter_index import letters_claiming
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.listing import Copy, copies_of
 
 _SLACK = timedelta(hours=1)
 

@@ -14,11 +14,11 @@ from grant_webhook.events.lifecycle import State
 from grant_webhook.events.returning import amendment_id, content_id
 from grant_webhook.gate.mapping.claims import ERASED_EVENTS, Claim, claims_in, without_events
 from grant_webhook.gate.request import Envelope
+from grant_webhook.lookup.events import copies_of, find
+from grant_webhook.lookup.search import IN_A_DUPLICATE, Match, Sought
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
-from grant_webhook.records.listing import copies_of, find
-from grant_webhook.records.search import IN_A_DUPLICATE, Match, Sought
-from grant_webhook.records.selection import Selection
 
 _UNFINISHED = Match("", "an earlier erasure of it did not finish", "")
 

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 from grant_webhook.aws.archive import Erased, Gone, record_key
 from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.index import letters_claiming
-from grant_webhook.dead_letters.listing import DeadLetterSummary
-from grant_webhook.delivery.status import DeliveryState, delivery_states
 from grant_webhook.events.entry import Reading
 from grant_webhook.events.event import EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.request import Envelope
+from grant_webhook.lookup.changes import Change, Version, changes_from_row, versions
+from grant_webhook.lookup.dead_letters import DeadLetterSummary
+from grant_webhook.lookup.deliveries import DeliveryState, delivery_states
+from grant_webhook.lookup.events import Copy, EventSummary, copies_of, find
+from grant_webhook.lookup.letter_index import letters_claiming
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, NotFound
+from grant_webhook.operations.rehearsal import hold_reason
 from grant_webhook.pipeline.entries import entry_of
-from grant_webhook.records.changes import Change, Version, changes_from_row, versions
-from grant_webhook.records.listing import Copy, EventSummary, copies_of, find
-from grant_webhook.records.selection import Selection
 from grant_webhook.records.timeline import overtaker_of
-from grant_webhook.replay.rehearsal import hold_reason
 
 # Each may be megabytes, so only this many of an event's repeats are opened at once: the latest.
 _REPEATS_OPENED = 20

@@ -18,9 +18,7 @@ from grant_webhook.aws.archive import ArchivedRow, Erased, Erasure, Gone, Record
 from grant_webhook.aws.bucket import StoredObject
 from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
-from grant_webhook.dead_letters.listing import remove_letter
 from grant_webhook.delivery.owed import WAS_ERASED, drop
-from grant_webhook.delivery.status import undelivered
 from grant_webhook.events import audit
 from grant_webhook.events.audit import Action
 from grant_webhook.events.entry import Reading
@@ -32,6 +30,9 @@ from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import iso
 from grant_webhook.gate.verdict import Handshake, judge_again
+from grant_webhook.lookup.dead_letters import remove_letter
+from grant_webhook.lookup.deliveries import undelivered
+from grant_webhook.lookup.search import Match, Sought
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
@@ -40,7 +41,6 @@ from grant_webhook.pipeline.entries import entry_of
 from grant_webhook.pipeline.resource import Resource
 from grant_webhook.records.check import Checker
 from grant_webhook.records.copies import Cut, Search, Wanted
-from grant_webhook.records.search import Match, Sought
 from grant_webhook.words import plural
 
 _OTHERS_STAY = "its other events are kept"

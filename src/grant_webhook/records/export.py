@@ -27,8 +27,10 @@ from grant_webhook.gate.mapping.claims import claims_in, without_events
 from grant_webhook.gate.outcome import Refusal
 from grant_webhook.gate.request import Envelope
 from grant_webhook.gate.times import from_iso
-from grant_webhook.ledger.report import totals_page, write_ledger
 from grant_webhook.ledger.totals import Ledger, Said
+from grant_webhook.lookup.events import EventSummary, find, find_matches
+from grant_webhook.lookup.search import IN_A_DUPLICATE, Match
+from grant_webhook.lookup.selection import LISTED, Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import ShowProgress, no_progress
@@ -42,9 +44,7 @@ from grant_webhook.records.check import (
 )
 from grant_webhook.records.donors_page import DONORS_PAGE, donors_page, section
 from grant_webhook.records.export_folder import Discrepancy, ExportFolder, Form, Report, Row, auditors_page, flat
-from grant_webhook.records.listing import EventSummary, find, find_matches
-from grant_webhook.records.search import IN_A_DUPLICATE, Match
-from grant_webhook.records.selection import LISTED, Selection
+from grant_webhook.records.ledger_report import totals_page, write_ledger
 
 _CUT = "body:events outside the selection"
 _CHUNK_EVENTS = 100
@@ -267,7 +267,7 @@ class _Export:
         """Add an event to the report and the notes, and complete its row."""
         report, metadata, counts = self._report, checked.metadata, self._counts(checked)
         self.ledger.add(said)
-        if (self._selection.person or self._selection.event_ids) and metadata.origin != Origin.LEDGER:
+        if (self._selection.person or self._selection.event_ids) and metadata.origin is not Origin.LEDGER:
             self._add_to_the_donors_page(checked, said)
         report.results[checked.result] += 1
         report.counts[counts] += 1

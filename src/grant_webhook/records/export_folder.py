@@ -15,14 +15,14 @@ from typing import Any, Literal, NamedTuple
 import jiter
 
 from grant_webhook.build import VERSION
-from grant_webhook.dead_letters.listing import letters_of
 from grant_webhook.gate.formats.json import with_payload
 from grant_webhook.ledger.totals import Summary
+from grant_webhook.lookup.dead_letters import letters_of
+from grant_webhook.lookup.events import EventSummary
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.records.check import Result
-from grant_webhook.records.listing import EventSummary
-from grant_webhook.records.selection import Selection
 from grant_webhook.words import harmless, plural
 
 Form = Literal["csv", "jsonl"]

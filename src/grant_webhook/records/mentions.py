@@ -7,11 +7,11 @@ from grant_webhook.aws.archive import RecordKey
 from grant_webhook.aws.bucket import StoredObject
 from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.listing import claims_of, get_letter, letters_of
+from grant_webhook.lookup.dead_letters import claims_of, get_letter, letters_of
+from grant_webhook.lookup.events import expired, find_matches
+from grant_webhook.lookup.search import Match
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.listing import expired, find_matches
-from grant_webhook.records.search import Match
-from grant_webhook.records.selection import Selection
 
 _IN_A_FILE = "an imported file"
 

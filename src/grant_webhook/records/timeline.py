@@ -9,15 +9,15 @@ from typing import NamedTuple
 from grant_webhook.attention.dismissals import dismissed
 from grant_webhook.aws.monitor_records import Dismissed
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.index import letters_claiming
-from grant_webhook.dead_letters.listing import DeadLetterSummary
 from grant_webhook.events.event import EventKey, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.order import era_number
+from grant_webhook.lookup.dead_letters import DeadLetterSummary
+from grant_webhook.lookup.events import EventSummary, find
+from grant_webhook.lookup.letter_index import letters_claiming
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import EventSummary, find
-from grant_webhook.records.selection import Selection
 
 
 class Gap(NamedTuple):

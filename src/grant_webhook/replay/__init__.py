@@ -1,1 +1,1 @@
-"""What an operator sends again, admits again or corrects."""
+"""What an operator sends again, skips, admits again, corrects or discards."""

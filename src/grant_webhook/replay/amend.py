@@ -7,22 +7,22 @@ from grant_webhook.attention.inspection import Inspection
 from grant_webhook.attention.notices import from_notices
 from grant_webhook.aws.archive import Gone, Record
 from grant_webhook.aws.stack import Stack
-from grant_webhook.events.event import EventKey, EventMetadata, Mode, Origin, StoredEvent
+from grant_webhook.events.event import EventKey, EventMetadata, Mode, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.returning import amendment_id
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.times import from_iso
 from grant_webhook.gate.verdict import Passed
+from grant_webhook.lookup.changes import Version, versions
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step, in_turn
+from grant_webhook.operations.rehearsal import Rehearsal
 from grant_webhook.pipeline.admit import Admission
 from grant_webhook.pipeline.entries import is_amended
-from grant_webhook.records.changes import Version, versions
 from grant_webhook.replay.events import requeue
 from grant_webhook.replay.readmit import source_for_replay
-from grant_webhook.replay.rehearsal import Rehearsal
 from grant_webhook.words import plural
 
 
@@ -49,7 +49,7 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
 
     def run() -> Iterator[Step]:
         step = expected()
-        origin = Origin(duplicate.origin)
+        origin = duplicate.origin
         admission = Admission(stack, described, passed, origin, complete=lambda one: one._replace(amends=first_id))
         ((outcome, _),) = admission.run_or_raise()
         yield step if outcome is Outcome.ACCEPTED else Step.about(amendment, Effect.DUPLICATE)

@@ -10,12 +10,12 @@ from grant_webhook.aws.deliveries import Owed
 from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
+from grant_webhook.lookup.events import expired, find
+from grant_webhook.lookup.selection import LISTED, Selection
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Step
 from grant_webhook.operations.spool import Spool
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import expired, find
-from grant_webhook.records.selection import LISTED, Selection
 
 # Each of these is sent only if it is named, by its id or its state.
 UNSENT = (State.SUPERSEDED, State.HELD, State.DUPLICATE, State.FAILED)

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, starmap
 
 from grant_webhook.aws.connection import in_chunks
-from grant_webhook.dead_letters.listing import find_letters, remove_letter
-from grant_webhook.delivery.control import plan_catch_up, plan_resend, was_skipped
-from grant_webhook.delivery.status import find_destination, not_taken, skipped
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Mode, StoredEvent
 from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.gate.source import QUEUE
 from grant_webhook.ledger.stand_ins import send_stand_in, sending, stand_ins_for
+from grant_webhook.lookup.dead_letters import find_letters, remove_letter
+from grant_webhook.lookup.deliveries import find_destination, not_taken, skipped
+from grant_webhook.lookup.selection import DeadLetterSelection, Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step, leaving_out, side_by_side
 from grant_webhook.operations.spool import Spool
 from grant_webhook.pipeline.settle import recipients
-from grant_webhook.records.selection import DeadLetterSelection, Selection
 from grant_webhook.replay.choosing import UNSENT, Choice
+from grant_webhook.replay.destinations import plan_catch_up, plan_resend, was_skipped
 from grant_webhook.replay.readmit import plan_ignored_replay
 from grant_webhook.words import plural
 

@@ -7,7 +7,6 @@ from functools import partial
 
 from grant_webhook.aws.archive import Gone
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.keep import keep
 from grant_webhook.events.event import EventKey, EventMetadata, LastCopy, Origin, StoredEvent
 from grant_webhook.events.lifecycle import Actor, LostRace, State
 from grant_webhook.events.order import position
@@ -15,12 +14,13 @@ from grant_webhook.gate.mapping.mapper import summary
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Passed, Rejected, Verdict, judge_again
+from grant_webhook.lookup.events import find
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.plan import Effect, Plan, Step
+from grant_webhook.operations.rehearsal import Rehearsal
 from grant_webhook.pipeline.admit import Admission
-from grant_webhook.records.listing import find
-from grant_webhook.records.selection import Selection
-from grant_webhook.replay.rehearsal import Rehearsal
+from grant_webhook.pipeline.dead_letters import keep
 from grant_webhook.words import plural
 
 Judged = tuple[Source, Passed | Rejected, list[StoredEvent]]
@@ -88,7 +88,7 @@ def plan_ignored_replay(deployment: Deployment, selection: Selection, *, late: b
     def steps(*, is_real: bool) -> Iterator[Step]:
         readmission = Readmission(stack, is_real=is_real)
         for source, verdict, events in filter(None, map(judge, in_order)):
-            admitted = readmission.steps(source, verdict, Origin(events[0].metadata.origin))
+            admitted = readmission.steps(source, verdict, events[0].metadata.origin)
             yield from (step for step in admitted if step.effect is not Effect.IGNORED)
             if rejection := rejection_in(verdict):
                 if is_real:
@@ -129,7 +129,7 @@ def _admit_its_other_versions(stack: Stack, source: Source, ignored: EventMetada
         with suppress(Gone):
             verdict = judge_again(source, stack.archive.envelope(metadata, content), (), None)
             if isinstance(verdict, Passed):
-                Admission(stack, source, verdict, Origin(metadata.origin)).run_or_raise()
+                Admission(stack, source, verdict, metadata.origin).run_or_raise()
 
 
 def _mark_readmitted(stack: Stack, events: list[StoredEvent]) -> None:

@@ -20,15 +20,16 @@ from grant_webhook.events.order import Restart, Turn, Watermark, position_of
 from grant_webhook.gate.times import sortable
 from grant_webhook.ledger.mistakes import Entries
 from grant_webhook.ledger.stand_ins import send_stand_in, sending
+from grant_webhook.lookup.events import find, sources_meant
+from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure, WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.listing import find, sources_meant
-from grant_webhook.records.selection import Selection
 from grant_webhook.replay.events import change, requeue
 from grant_webhook.words import plural
 
+_RESETTING = "the point below which its events count as late"
 _OLD_SHOWN = 3  # The preview of a restart shows the end of the old sequence.
 
 _Sendings = list[tuple[StoredEvent, Mode]]
@@ -68,7 +69,7 @@ class _Release:
         self._stack = stack = deployment.stack
         listed = [event.key for event in find(stack, Selection(source=source, resource=resource_id))]
         stored = stack.inbox.get_many(listed).values()
-        self._statement_rows = [event for event in stored if event.metadata.origin == Origin.STATEMENT]
+        self._statement_rows = [event for event in stored if event.metadata.origin is Origin.STATEMENT]
         self._events = [event for event in stored if not (event.metadata.ignored or event.metadata.is_ledger_entry)]
         described = deployment.described.get(source)
         self._resource = Resource(stack, source, resource_id, described.order.by if described else "sequence")
@@ -241,7 +242,7 @@ class _Release:
         outcome: str | None = None,
     ) -> Plan:
         resource = self._resource
-        detail = f"its watermark; {outcome}" if outcome else "its watermark"
+        detail = f"{_RESETTING}; {outcome}" if outcome else _RESETTING
         resetting = Step(Effect.RESET, resource.source, resource_id=resource.id, detail=detail)
         reset = [] if after == self._watermark else [resetting]
 

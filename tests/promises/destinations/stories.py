@@ -1,7 +1,7 @@
 """One short story for each way that a delivery goes. Each must end the same way, whichever one call fails."""
 
-from grant_webhook.delivery.control import plan_skip
-from grant_webhook.records.selection import Selection
+from grant_webhook.lookup.selection import Selection
+from grant_webhook.replay.destinations import plan_skip
 from grant_webhook.replay.events import plan_replay
 from tests.model.clock import DAY, MINUTE
 from tests.model.destinations import FAILING, HANGING, LATE, REFUSING, WELL

@@ -1,7 +1,6 @@
 """Shows what would become of deliveries, by admitting and publishing them on stores that keep nothing."""
 
 from collections.abc import Callable, Iterable
-from copy import copy
 from datetime import datetime, timedelta
 
 from grant_webhook.aws.archive import Archive
@@ -38,10 +37,11 @@ class Rehearsal:
     """Each delivery finds the stores as those before it would have left them."""
 
     def __init__(self, real: Stack) -> None:
-        self._stack = stack = copy(real)
-        stack.inbox = self._inbox = _Inbox(real.inbox.table, real.now)
-        stack.archive = Archive(_Bucket(real.aws, real.settings.archive_bucket), real.inbox)
-        stack.notices, stack.marks = _Notices(real.notices.table), _Marks(real.marks.table)
+        # The stores below stand in for the writes that admitting makes today. Any other write fails, and is not made.
+        self._stack = stack = Stack(real.settings, real.aws.read_only(), real.now, real.new_id)
+        stack.archive = Archive(_Bucket(stack.aws, real.settings.archive_bucket), stack.inbox)
+        stack.inbox = self._inbox = _Inbox(stack.inbox.table, real.now)
+        stack.notices, stack.marks = _Notices(stack.notices.table), _Marks(stack.marks.table)
         self._watermarks: dict[str, Watermark] = {}
 
     def admit(self, source: Source, passed: Passed, origin: Origin) -> list[StoredEvent | None]:
@@ -99,7 +99,7 @@ class Rehearsal:
 
 def hold_reason(metadata: EventMetadata) -> str:
     """0.2.0 stored no reason for a match."""
-    return HOLD_REASONS[Hold(metadata.hold or Hold.IMPORTED)]
+    return HOLD_REASONS[metadata.hold or Hold.IMPORTED]
 
 
 def unsent_step(source: str, event: Event) -> Step:

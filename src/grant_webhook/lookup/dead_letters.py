@@ -11,10 +11,10 @@ from grant_webhook.events.audit import Action
 from grant_webhook.gate.mapping.claims import claims_in
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import EPOCH, iso
+from grant_webhook.lookup.search import Match, Sought
+from grant_webhook.lookup.selection import DeadLetterSelection, Selection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import NotFound
-from grant_webhook.records.search import Match, Sought
-from grant_webhook.records.selection import DeadLetterSelection, Selection
 
 _QUOTED_BYTES = 16 * 1024  # Of a body that anyone could have sent.
 

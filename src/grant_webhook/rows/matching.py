@@ -14,7 +14,7 @@ from grant_webhook.gate.formats.json import leaves, parse_json
 from grant_webhook.gate.mapping.fields import moment, without_varying
 from grant_webhook.gate.mapping.mapper import Event
 from grant_webhook.gate.times import iso
-from grant_webhook.importing.cells import numbers_in
+from grant_webhook.rows.cells import numbers_in
 
 Mapped = Event | EventMetadata
 Fields = Mapping[str, Any]  # The values of a payload, each under its path, such as `donor.email`.

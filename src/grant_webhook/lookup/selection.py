@@ -9,8 +9,8 @@ from grant_webhook.events.event import EventMetadata, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.money import LONGEST_LEAD
 from grant_webhook.gate.times import duration_seconds, from_iso, now
+from grant_webhook.lookup.search import Sought
 from grant_webhook.operations.errors import WrongCall
-from grant_webhook.records.search import Sought
 
 # A readmitted event and a split batch live on as other events, so they are listed only on request.
 LISTED = tuple(state for state in State if state not in (State.READMITTED, State.SPLIT))

@@ -5,18 +5,18 @@ from functools import cache
 
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
 from grant_webhook.connecting.diagnosis import lacks_proof
-from grant_webhook.dead_letters.keep import keep
-from grant_webhook.dead_letters.listing import claims_of, find_letters, remove_letter
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import Origin
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.outcome import Outcome
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.verdict import Handshake, Passed, Rejected, Verdict, judge_again
+from grant_webhook.lookup.dead_letters import claims_of, find_letters, remove_letter
+from grant_webhook.lookup.selection import DeadLetterSelection
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.operations.plan import Effect, Plan, Step
-from grant_webhook.records.selection import DeadLetterSelection
+from grant_webhook.pipeline.dead_letters import keep
 from grant_webhook.replay.events import requeue
 from grant_webhook.replay.readmit import Readmission, lowest_position, rejection_in, source_for_replay
 from grant_webhook.words import plural

@@ -12,9 +12,9 @@ from grant_webhook.events.event import Content, EventKey, EventMetadata, Origin,
 from grant_webhook.events.returning import amendment_id, version_id
 from grant_webhook.gate.formats.json import leaves
 from grant_webhook.gate.mapping.fields import without_varying
-from grant_webhook.importing.matching import differences, fields_of
+from grant_webhook.lookup.events import sources_meant
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.listing import sources_meant
+from grant_webhook.rows.matching import differences, fields_of
 
 _Texts = dict[str, str]  # The JSON text of each value, by its path.
 _Side = tuple[EventMetadata, Content]
@@ -101,7 +101,7 @@ def _compare(deployment: Deployment, first: _Side, later: _Side) -> list[Change]
     varies = source.event.varies if source else ()
     payloads = [deployment.stack.archive.payload(*side) for side in (first, later)]
     documents = [without_varying(json.loads(one, parse_float=_Number, parse_int=_Number), varies) for one in payloads]
-    is_imported = first[0].origin == Origin.IMPORT
+    is_imported = first[0].origin is Origin.IMPORT
     if not is_imported:
         _align(*documents)
     before, after = map(_fields, documents)

@@ -22,12 +22,12 @@ from grant_webhook.delivery.owed import (
     waiting_copy,
 )
 from grant_webhook.delivery.shaping import Unshapable
-from grant_webhook.delivery.status import not_taken, undelivered
 from grant_webhook.events.audit import Action
 from grant_webhook.events.event import EventMetadata, Mode, StoredEvent
 from grant_webhook.events.lifecycle import SENT, State
 from grant_webhook.events.order import version_now
 from grant_webhook.gate.source import Destination, Source
+from grant_webhook.lookup.deliveries import not_taken, undelivered
 from grant_webhook.operations.deployment import Deployment
 from grant_webhook.operations.errors import Failure
 from grant_webhook.operations.plan import Effect, Plan, Step, checked_reason, leaving_out, side_by_side

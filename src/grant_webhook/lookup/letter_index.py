@@ -15,13 +15,13 @@ from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.dead_letters import DeadLetter, ListedLetter
 from grant_webhook.aws.monitor_records import IndexedLetter, MonitorRecords
 from grant_webhook.aws.stack import Stack
-from grant_webhook.dead_letters.listing import ClaimedIds, Naming, claims_of, how_it_names, quotable
 from grant_webhook.events.event import digest
 from grant_webhook.gate.source import Source
 from grant_webhook.gate.times import sortable
 from grant_webhook.gate.verdict import Rejected, judge_again
+from grant_webhook.lookup.dead_letters import ClaimedIds, Naming, claims_of, how_it_names, quotable
+from grant_webhook.lookup.selection import DeadLetterSelection
 from grant_webhook.operations.deployment import Deployment
-from grant_webhook.records.selection import DeadLetterSelection
 
 # Anyone can cause a dead letter, so these keep its record small.
 _MAX_TERMS = 1200

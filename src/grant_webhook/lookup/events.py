@@ -16,10 +16,11 @@ from grant_webhook.events.audit import trace
 from grant_webhook.events.event import Content, EventKey, EventMetadata, StoredEvent, digest, resource_group
 from grant_webhook.events.lifecycle import State
 from grant_webhook.gate.times import END_OF_TIME, EPOCH, from_iso, sortable
+from grant_webhook.lookup.search import Match
+from grant_webhook.lookup.selection import Selection
+from grant_webhook.operations.deployment import known_sources
 from grant_webhook.operations.errors import WrongCall
 from grant_webhook.pipeline.resource import Resource
-from grant_webhook.records.search import Match
-from grant_webhook.records.selection import Selection
 
 _PAGE_ITEMS = 500  # A listing holds one page of each stream that it merges.
 
@@ -133,11 +134,6 @@ def payload_if_kept(stack: Stack, event: StoredEvent) -> bytes | None:
         return stack.archive.payload_of(event)
     except Gone:
         return None
-
-
-def known_sources(stack: Stack) -> list[str]:
-    """Every source that has had an authentic delivery, whether or not sources.toml still names it."""
-    return sorted({*stack.archive.sources(), *stack.dead_letters.sources(authentic=True)})
 
 
 def sources_meant(stack: Stack, source: str | None, more: Iterable[str] = ()) -> list[str]:

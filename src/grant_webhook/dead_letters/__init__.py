@@ -1,1 +1,0 @@
-"""Rejected deliveries: keeping, finding, replaying and discarding them."""

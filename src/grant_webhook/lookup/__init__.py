@@ -1,0 +1,1 @@
+"""Finds what is stored, for any command: events, dead letters, deliveries, and the versions of an event."""
