@@ -1,17 +1,17 @@
 """For an application's own tests: the request that a destination would get, made with no stack."""
 
 from collections.abc import Mapping
-from datetime import UTC, tzinfo
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from grant_webhook.aws.secrets import Keyring
 from grant_webhook.connecting.samples import first_sending, judged, request_with
-from grant_webhook.delivery.endpoint import Endpoint
+from grant_webhook.delivery.endpoint import SECRET_FORM, Endpoint
 from grant_webhook.delivery.shaping import shape, takes
-from grant_webhook.gate.auth.keys import Key
+from grant_webhook.gate.auth.keys import Key, UnusableSecret, key_bytes
 from grant_webhook.gate.source import Destination
 from grant_webhook.gate.times import now
 from grant_webhook.gate.verdict import Passed, Rejected
@@ -31,28 +31,33 @@ class SignedRequest(NamedTuple):
 
 def signed_request(
     source: str,
-    body: bytes,
+    body: bytes | str,
     *,
     secret: str,
     destination: str | None = None,
     sources: str | PathLike[str] = "sources.toml",
     headers: Mapping[str, str] | None = None,
-    zone: tzinfo = UTC,
+    zone: str = "UTC",
 ) -> SignedRequest:
     """`body` and `headers` are the sender's, and bring one event. `secret` is the destination's signing secret.
 
     With no `destination`, the request has the message as it is. Raises ValueError if nothing would be posted.
     """
-    catalog = Catalog(Path(sources))
+    try:
+        key_bytes(SECRET_FORM, secret)
+        own_zone = ZoneInfo(zone)
+    except (UnusableSecret, ZoneInfoNotFoundError) as error:
+        raise ValueError(error.args[0]) from None
+    catalog, raw_body = Catalog(Path(sources)), body.encode() if isinstance(body, str) else body
     described, receiver = catalog.get(source), catalog.destination(destination) if destination else Destination("app")
     if described is None or receiver is None:
         raise ValueError(f"{sources} has no {f'destination {destination}' if described else f'source {source}'}")
-    verdict = judged(described, request_with(described, body, headers or {}))
+    verdict = judged(described, request_with(described, raw_body, headers or {}))
     if not isinstance(verdict, Passed) or verdict.faults or len(verdict.events) != 1:
-        why = verdict.detail if isinstance(verdict, Rejected) else "it does not bring exactly one sound event"
+        why = verdict.detail if isinstance(verdict, Rejected) else "it does not bring exactly one valid event"
         raise ValueError(f"nothing would be posted: {why}")
     (event,) = verdict.events
-    message, _ = first_sending(described, verdict.envelope, event, zone)
+    message, _ = first_sending(described, verdict.envelope, event, own_zone)
     if event.ignored or not takes(receiver, message, lambda: event.payload):
         raise ValueError("nothing would be posted: a filter leaves this event out")
     post, endpoint = shape(receiver, message, event.payload), Endpoint(receiver, Keyring([Key("test", secret)]))

@@ -1,11 +1,16 @@
 """What the commands say of a delivery is true."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from grant_webhook.aws.connection import Aws
+from grant_webhook.aws.secrets import Keyring
+from grant_webhook.cli.local import _how_it_is_called
 from grant_webhook.delivery import deliver
+from grant_webhook.gate.auth.keys import Key
+from grant_webhook.gate.source import Destination, OAuth
 from grant_webhook.net.outbound import NoAnswer
 from grant_webhook.testing import signed_request
 from tests.mending.bodies import days_ago, update, updates
@@ -141,3 +146,43 @@ class TestASignedRequestWithNoStack:
     def test_it_says_why_nothing_would_be_posted(self, sources_file, source, body, cause):
         with pytest.raises(ValueError, match=cause):
             signed_request(source, body, secret=self.SECRET, sources=sources_file)
+
+    @pytest.mark.parametrize(("given", "cause"), [({"secret": "hunter2!"}, "whsec_"), ({"zone": "Mars"}, "Mars")])
+    def test_a_wrong_argument_is_named(self, sources_file, given, cause):
+        with pytest.raises(ValueError, match=cause):
+            signed_request("grant", award(1), sources=sources_file, **{"secret": self.SECRET} | given)
+
+    def test_a_body_may_be_text_and_its_money_is_dated_in_the_zone(self, sources_file):
+        body = award(1, type="payment_made", amount=5, currency="USD", created="2026-01-01T02:00:00Z").decode()
+        made = signed_request("grant", body, secret=self.SECRET, sources=sources_file, zone="America/Chicago")
+        assert json.loads(made.body)["money"]["date"] == "2025-12-31T20:00:00-06:00"
+
+    def test_an_expression_that_fails_is_a_value_error(self, tmp_path):
+        (path := tmp_path / "own.toml").write_text(
+            '[sources.grant]\npreset = "grant"\n[destinations.crm]\nrecord = "money.id"'
+        )
+        with pytest.raises(ValueError, match="record gave null for this event: mend it, or use `when`"):
+            signed_request("grant", award(1), secret=self.SECRET, sources=path, destination="crm")
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('body = "{Amount: to_string(money.nett)}"', "money has no field nett"),
+        ('when = "money.total > `5` && !replay"', "money has no field total"),
+        ('oauth = {token_url = "https://example.org", client_id = "a", client_secret = "b"}', "--client-secret"),
+        ('body = "{a: payload.money.value, b: payload.items[?money.value].money.unit, c: money.net}"', None),
+    ],
+)
+def test_check_names_a_slip_in_a_recipe(run, tmp_path, line, said):
+    (path := tmp_path / "own.toml").write_text(f'[sources.grant]\npreset = "grant"\n[destinations.crm]\n{line}')
+    ran = run("check", "--sources", str(path))
+    assert said in ran.out + ran.err if said else ran.code == 0
+
+
+def test_dev_prints_no_secret_but_the_public_test_values():
+    destination = Destination("crm", secret_header="X-Key", oauth=OAuth("http://localhost/token", "id"))
+    own = Keyring([Key("a", "whsec_OWN")], url="http://localhost/OWN", header="OWN", client_secret="OWN")
+    local = SimpleNamespace(stack=SimpleNamespace(destination_secrets=SimpleNamespace(read=lambda _: own)))
+    said = _how_it_is_called(local, destination)
+    assert ("OWN" in said, said.count("(your own)")) == (False, 3)

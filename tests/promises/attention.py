@@ -59,9 +59,9 @@ def _is_lacking(evidence, event, echoes_below):
         changes = (one for answer in evidence.world.answers for one in answer.delivery.events)
         is_last = all(one.position <= event.position for one in changes if one.resource == event.resource)
         return is_last and (held is None or sender_id(held, "plans") != event.id)
-    is_echo = event.resource and echoes_below[event.source, event.resource, event.type] >= _time(evidence, event)
+    is_outdated = event.resource and echoes_below[event.source, event.resource, event.type] >= _time(evidence, event)
     given_up = evidence.world.cloud.events.given_up
-    return not (is_echo or any(one.message not in given_up for one in evidence.sent_by_name.get(event.name, ())))
+    return not (is_outdated or any(one.message not in given_up for one in evidence.sent_by_name.get(event.name, ())))
 
 
 def _has_unsent_version(evidence, event, copies):

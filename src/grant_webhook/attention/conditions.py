@@ -27,8 +27,8 @@ ADVICE = {
     ),
     Cause.REDRIVE: advice(
         "queue",
-        "Messages that a consumer gave up on are on the redrive queue ({details}). Within five minutes they become"
-        " abandoned events, but for any that has expired or is not ours.",
+        "Messages that a consumer gave up on are on the redrive queue ({details}). Within five minutes, each is"
+        " listed as an abandoned event. A message stays there only if its event has expired, or we did not send it.",
         remedy("Once the consumer is mended", "events replay --state abandoned --to queue"),
         remedy(
             "For those that stay, once you have read them in the SQS console", dismissal("read and entered by hand")
@@ -44,13 +44,13 @@ ADVICE = {
         remedy(
             "If `event.accept` or `event.when` was wrong, once it is mended and deployed", f"{_REPLAY} --state ignored"
         ),
-        remedy("If a destination's filter was, once it is mended and deployed", f"{_REPLAY} --since {{since}}"),
+        remedy("If a destination's filter was wrong, once it is mended and deployed", f"{_REPLAY} --since {{since}}"),
         remedy("If those events are not wanted", dismissal("those events are not wanted")),
     ),
     Cause.SILENCE: advice(
         "silence",
-        "{source} has sent nothing that went anywhere for over {details}. Is its webhook still switched on?",
-        remedy("If it was off, with the sender's export", IMPORT),
+        "No event of {source} has been passed on for over {details}. Is its webhook still switched on?",
+        remedy("If it was off, once you have the sender's export", IMPORT),
         remedy("If it has had nothing to send", dismissal("it had nothing to send")),
     ),
     Cause.ALARM: advice("alarm", "{details}", remedy("To test the whole path", "doctor"))._replace(separator=" "),

@@ -34,9 +34,15 @@ from grant_webhook.pipeline.resource import Resource
 _CHUNK = 200
 
 ADVICE = {
-    Cause.TOO_LARGE: advice("request", "{source} sent {count} with a right signature and too large a body.", RECONCILE),
+    Cause.TOO_LARGE: advice(
+        "request",
+        "{source} sent {count} with a right signature and too large a body. We could not store that.",
+        RECONCILE,
+    ),
     Cause.NOT_KEPT: advice(
-        "hour", "In {count} {span}, more requests to {source} were rejected than could be kept.", RECONCILE
+        "hour",
+        "In {count} {span}, more requests to {source} were rejected than could be kept. Some may have been genuine.",
+        RECONCILE,
     ),
     Cause.THROTTLED: advice(
         "five-minute period",
@@ -59,7 +65,7 @@ ADVICE = {
     Cause.HELD: advice(
         "event",
         "{source} has {count} on hold, and `events show` says why."
-        " Are they changes, or what the application already has?",
+        " Is each a real change, or a repeat of something that the application already has?",
         remedy("If they are changes", "events replay --source {source} --state held"),
         remedy("If the application has them", dismissal("the application has them")),
     ),
@@ -71,7 +77,7 @@ ADVICE = {
             "If the source's `money` rules were wrong, once they are mended and deployed",
             "events replay --source {source} --since {since}",
         ),
-        remedy("If the sender does not say, with its statement", f"{IMPORT} --as-of TIME"),
+        remedy("If the sender's events do not give the amount, once you have its statement", f"{IMPORT} --as-of TIME"),
         remedy("If the books have been put right in another way", ENTERED_BY_HAND),
     ),
     Cause.FAILED: advice(
@@ -154,7 +160,7 @@ def _finding(
 
 
 def _waiting(notice: Notice, event: StoredEvent) -> Finding | None:
-    """It waits for an operator until a replay gives it a new receipt."""
+    """A held, failed or abandoned event is a problem until it is replayed, which gives it a new receipt."""
     if event.receipt != notice.detail or not event.history:
         return None
     finding = about_event(event, Cause(notice.kind))
@@ -165,7 +171,7 @@ def _waiting(notice: Notice, event: StoredEvent) -> Finding | None:
 
 
 def _is_spent(inspection: Inspection, notice: Notice, event: StoredEvent | None, finding: Finding | None) -> bool:
-    """A notice is written just before its event's state, and the index may be later still. So a new one stays."""
+    """Whether a notice can be deleted. A recent one stays, since the index may not yet show its event's state."""
     if finding and not inspection.dismissals.cover(finding):
         return False
     if not finding and event and event.state is State.FAILED:  # Once it is tried again, the notice may hold again.

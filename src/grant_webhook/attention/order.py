@@ -36,8 +36,8 @@ _FOR_AN_EXPIRED_ONE = remedy("For one that has expired", "events show --source {
 ADVICE = {
     Cause.RESTARTED: advice(
         "event",
-        "{source} sent {count} whose sequence is at odds with its date: lower but no earlier, or higher but earlier."
-        " What happened?",
+        "{source} sent {count} whose sequence number does not fit its date, such as a low number with a new date."
+        " The application may be stuck on an old state. What happened?",
     ),
     Cause.WITHHELD: advice(
         "late event",
@@ -73,14 +73,18 @@ def late(inspection: Inspection, notice: Notice, event: StoredEvent | None, wate
     age = _compare_ages(notice, own, watermark, source)
     if remedies := _remedies_if_stuck(inspection.stack, event, watermark, age):
         return withheld._replace(cause=Cause.RESTARTED, remedies=remedies)
-    # An old copy of what has since been sent is of use only to a source that asks for every late event.
+    # A late event that tells nothing new is no problem, unless its source asks for every late event.
     is_the_latest = own.is_dated and order.position_of(own, "time") > watermark.positions.get("time", NOTHING_SENT)
-    is_echo = own.withhold_late and order.is_echo(own, watermark) and not (age.is_dated_later or is_the_latest)
-    return None if event.was_sent or is_echo else withheld
+    is_outdated = own.withhold_late and order.is_outdated(own, watermark) and not (age.is_dated_later or is_the_latest)
+    return None if event.was_sent or is_outdated else withheld
 
 
 def backdated(stack: Stack, notice: Notice, event: StoredEvent, watermark: Watermark) -> Finding | None:
-    """It names first the event that would begin the new sequence, since a release starts there by default."""
+    """Judge an event that has the highest sequence so far, and an earlier date than a lower one.
+
+    Say that 1 of June was sent, and then 9 of May arrives. The sender may have restarted at 1, and 9 is then an old
+    event. The finding names 1 first, since a release starts the new sequence at the first event named.
+    """
     own = event.metadata
     if event.state not in SENT or not _is_of_this_run(event, watermark):
         return None
@@ -92,13 +96,19 @@ def backdated(stack: Stack, notice: Notice, event: StoredEvent, watermark: Water
     remedies = (
         remedy("If the sender has started to count again", _RELEASE % "--restart"),
         remedy(f"If it sent sequence {own.sequence} by mistake", _RELEASE % f"--mistake {own.sequence}"),
-        remedy("If its date is only earlier", dismissal("its date is only earlier", alone=True)),
+        remedy(
+            "If the number is right, and the event just has an early date",
+            dismissal("its date is only earlier", alone=True),
+        ),
     )
     return about_notice(notice, Cause.RESTARTED)._replace(event_ids=(first.event_id, own.event_id), remedies=remedies)
 
 
 def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, source: Source | None) -> _Age:
-    """The notice says what had overtaken the event. If that has since been retracted, the watermark does."""
+    """Compare a late event with the event that overtook it.
+
+    The notice has that event's date and arrival. If that event has since been retracted, the watermark's are used.
+    """
     position, *ahead = notice.detail.split() or [""]
     if not ahead or position > watermark.position:
         ahead = [watermark.positions.get(order_by, NOTHING_SENT) for order_by in ("time", "none")]
@@ -116,11 +126,14 @@ def _compare_ages(notice: Notice, own: EventMetadata, watermark: Watermark, sour
 
 
 def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, age: _Age) -> tuple[Remedy, ...]:
-    """One for each thing that may have happened. There is none if the event is merely late."""
+    """Return a remedy for each thing that may have made this event late: a restart, a mistake, or a mere delay.
+
+    Return none if a delay explains it. So 4 after 5 asks nothing, if 4 is dated before 5 and no other 4 has come.
+    """
     own, is_late = event.metadata, order.turn_of(event.metadata, watermark) is Turn.LATE
     if (
         not order.is_left_behind(own, watermark)
-        and order.is_stranded(own, watermark)
+        and order.awaits_release(own, watermark)
         and (event.was_sent or not is_late)
     ):
         mistake, how = order.era_of(own, watermark).mistake, "--restart"
@@ -157,7 +170,10 @@ def _credible(time: datetime, arrival: datetime) -> datetime:
 
 
 def gap(stack: Stack, notice: Notice, after: StoredEvent | None, watermark: Watermark) -> Finding | None:
-    """An event in any state fills its place, if it is of the same run of the sequence as the one `after` the gap."""
+    """Say which numbers of a gap are still missing. `after` is the event that came just after the gap.
+
+    An event fills its number in any state but retracted. One from the other side of a restart does not.
+    """
     first, last = map(int, notice.detail.split("-"))
     group = resource_group(notice.source, notice.resource_id or "")
     found = list(stack.inbox.between(group, sequence_position(first), sequence_position(last + 1)))
@@ -170,8 +186,8 @@ def gap(stack: Stack, notice: Notice, after: StoredEvent | None, watermark: Wate
         return next((era.restart for era in reversed(watermark.eras) if era.number <= number), Restart())
 
     own_run = run_of(after) if after else watermark.era.restart
-    sound = (one for one in found if one.state is not State.RETRACTED)
-    numbers = {one.metadata.sequence for one in sound if run_of(one) == own_run} - {last + 1}
+    genuine = (one for one in found if one.state is not State.RETRACTED)
+    numbers = {one.metadata.sequence for one in genuine if run_of(one) == own_run} - {last + 1}
     missing = last - first + 1 - len(numbers)
     if not missing:
         return None

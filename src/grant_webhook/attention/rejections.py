@@ -36,7 +36,7 @@ ADVICE = {
     Cause.STALE: advice(
         "request",
         "{source} has {count} with a right signature and a stale time, for events that we do not have."
-        " The sender may retry without signing again, or its clock may be wrong.",
+        " Perhaps the sender does not sign its retries afresh, or its clock is wrong.",
         remedy("", f"{REPLAY_LETTERS} --reason ERR_STALE_TIMESTAMP --allow-stale"),
     ),
     Cause.REJECTED: advice(

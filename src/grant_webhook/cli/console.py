@@ -12,7 +12,9 @@ from grant_webhook.net.loopback import listen, serve
 from grant_webhook.operations.deployment import DeploymentOptions
 
 
-def console(where: DeploymentOptions, port: Annotated[int, Option(help="By default, any free one.")] = 0) -> None:
+def console(
+    where: DeploymentOptions, port: Annotated[int, Option(help="The port. By default, any free one.")] = 0
+) -> None:
     """Serve the console to your browser, on loopback, until interrupted."""
     connection, token = Connection(where), secrets.token_urlsafe(24)
     with listen(port) as socket:

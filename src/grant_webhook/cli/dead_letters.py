@@ -49,7 +49,9 @@ def replay(
     consent: Consent,
     deployment: Deployment,
     ids: LetterIds = None,
-    allow_stale: Annotated[bool, Option("--allow-stale", help="Admit what is authentic but was not fresh.")] = False,
+    allow_stale: Annotated[
+        bool, Option("--allow-stale", help="Also admit requests with a right signature and a stale time.")
+    ] = False,
     late: Late = False,
 ) -> None:
     """Judge dead letters again by today's secrets and sources.toml, and admit those that pass.

@@ -70,7 +70,7 @@ def list_(
     selection: Selection,
     deployment: Deployment,
     newest_first: Annotated[bool, Option("--newest-first")] = False,
-    limit: Annotated[int | None, Option(min=1, help="Stop after so many.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Stop after this many.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List events in order of arrival. With --resource, it is that resource's timeline."""
@@ -235,10 +235,14 @@ def erase(
     person: Person = None,
     containing: Containing = None,
     source: SourceName = None,
-    reason: Annotated[str, Option(help="Kept for good, so leave the person's name out.")] = "erasure request",
-    keep: Annotated[Texts, Option(metavar="PATH", help="Leave this field, such as amount. May be repeated.")] = None,
+    reason: Annotated[
+        str, Option(help="Why. It is kept for good, so leave the person's name out.")
+    ] = "erasure request",
+    keep: Annotated[
+        Texts, Option(metavar="PATH", help="A field that is not erased, such as fund. May be repeated.")
+    ] = None,
     even_undelivered: Annotated[
-        bool, Option("--even-undelivered", help="Even what the application lacks, or a problem is open about.")
+        bool, Option("--even-undelivered", help="Erase an event even if it is undelivered, or part of an open problem.")
     ] = False,
 ) -> None:
     """Remove every copy of some events' content. Their ids, hashes and a record of this stay."""
@@ -276,7 +280,7 @@ def replay(
     late: Late = False,
     to: Annotated[str | None, Option(metavar="NAME", help='Only to this destination, or to "queue".')] = None,
     missed_by: Annotated[
-        str | None, Option(metavar="NAME", help="With --to: what this other destination never took.")
+        str | None, Option(metavar="NAME", help="With --to: send the events that this other destination never took.")
     ] = None,
 ) -> None:
     """Send events again, in order and with the versions that they had.
@@ -290,9 +294,9 @@ def replay(
 
 
 def skip(
-    event_ids: Annotated[list[str], Argument(help="Events that wait, or were given up on.")],
-    to: Annotated[str, Option(metavar="NAME", help="The destination that is to go without them.")],
-    reason: Annotated[str, Option(help="Kept for good, so leave people's names out.")],
+    event_ids: Annotated[list[str], Argument(help="Ids of events that wait for the destination, or were given up on.")],
+    to: Annotated[str, Option(metavar="NAME", help="The destination that should not get these events.")],
+    reason: Annotated[str, Option(help="Why. It is kept for good, so leave people's names out.")],
     consent: Consent,
     deployment: Deployment,
     source: SourceName = None,
@@ -355,7 +359,9 @@ def amend(
     event_id: Annotated[str | None, Argument(show_default=False)] = None,
     is_all: Annotated[bool, Option("--all", help="Every event that the problem `differs` names.")] = False,
     source: SourceName = None,
-    version: Annotated[str | None, Option(help="As `events diff` names it. By default, the newest.")] = None,
+    version: Annotated[
+        str | None, Option(help="The version to send, as `events diff` names it. By default, the newest.")
+    ] = None,
 ) -> None:
     """Send on a new version of an event. It gets an id of its own, and says which event it amends."""
     if is_all == (event_id is not None) or (is_all and version):

@@ -29,9 +29,13 @@ def import_(
     consent: Consent,
     where: DeploymentOptions,
     *,
-    as_of: Annotated[str | None, Option(metavar="TIME", help="When the statement was made. Mending needs it.")] = None,
+    as_of: Annotated[
+        str | None, Option(metavar="TIME", help="When the statement was made. Without it, the ledger is only compared.")
+    ] = None,
     no_send: Annotated[bool, Option("--no-send", help="Load history that the application already has.")] = False,
-    match: Annotated[Texts, Option(metavar="FIELD", help="With no event ids: what tells events apart.")] = None,
+    match: Annotated[
+        Texts, Option(metavar="FIELD", help="For a file with no event ids: a field that tells one event from another.")
+    ] = None,
     column: Annotated[Texts, Option(metavar="COLUMN=FIELD", help="Take a column as that field.")] = None,
     constants: Annotated[Texts, Option("--set", metavar="FIELD=VALUE", help="Give every row this value.")] = None,
     compute: Annotated[Texts, Option(metavar="FIELD=EXPRESSION", help="Work a field out from a row's cells.")] = None,
@@ -39,10 +43,14 @@ def import_(
     number: Annotated[Texts, Option(metavar="FIELD", help="A field that is a number, and not text.")] = None,
     date_format: Annotated[DateOrder | None, Option(help="How to read 03/04/2026.")] = None,
     decimal_mark: Annotated[DecimalMark | None, Option(help="How to read 1,250.")] = None,
-    timezone: Annotated[str | None, Option(help="Of times with no offset, such as America/New_York.")] = None,
-    same_day: Annotated[PlaceInDay | None, Option(help="Where a row with only a date stands in its day.")] = None,
-    encoding: Annotated[str, Option(help="Such as windows-1252.")] = "utf-8",
-    sheet: Annotated[str | None, Option(help="Of a workbook that has several.")] = None,
+    timezone: Annotated[
+        str | None, Option(help="The zone of times that have no offset, such as America/New_York.")
+    ] = None,
+    same_day: Annotated[
+        PlaceInDay | None, Option(help="Whether a row with only a date comes before or after that day's events.")
+    ] = None,
+    encoding: Annotated[str, Option(help="The file's encoding, such as windows-1252.")] = "utf-8",
+    sheet: Annotated[str | None, Option(help="The sheet to read, if the workbook has several.")] = None,
     late: Late = False,
     as_json: AsJson = False,
 ) -> None:

@@ -15,14 +15,14 @@ from grant_webhook.cli.options import SourcesFile, default_sources
 from grant_webhook.cli.terminal import say, table
 from grant_webhook.delivery.endpoint import out_of_reach
 from grant_webhook.events.audit import Action
-from grant_webhook.gate.auth.keys import local_secret
+from grant_webhook.gate.auth.keys import LOCAL_SECRET, local_secret
 from grant_webhook.gate.source import Destination, Source
 from grant_webhook.lambdas import receive, wiring
 from grant_webhook.local.demo import DEMO_SOURCES, application, keeping_the_highest_version, play, replay, totals
 from grant_webhook.local.emulator import AuditLine, take_mail
 from grant_webhook.local.in_force import in_force
 from grant_webhook.local.pump import running_triggers
-from grant_webhook.local.stack import LocalStack, local_stack
+from grant_webhook.local.stack import LOCAL_SIGNING_KEY, LocalStack, local_stack
 from grant_webhook.net.loopback import listen, serve
 from grant_webhook.operations.deployment import DEV_ENDPOINT
 from grant_webhook.operations.errors import Failure
@@ -55,8 +55,8 @@ def demo() -> None:
 
 
 def dev(
-    port: Annotated[int, Option(help="For senders.")] = 8787,
-    aws_port: Annotated[int, Option(help="For any AWS client, in region us-east-1.")] = 8788,
+    port: Annotated[int, Option(help="The port that senders post to.")] = 8787,
+    aws_port: Annotated[int, Option(help="The port of the emulated AWS, whose region is us-east-1.")] = 8788,
     sources: SourcesFile = None,
     forward_to: Annotated[
         str | None, Option(metavar="URL", help="Post every source's events to an application on this machine.")
@@ -127,9 +127,17 @@ def _how_it_is_called(local: LocalStack, destination: Destination) -> str:
     url = destination.url or secret.url
     if out_of_reach(url, is_local=True) or not secret.keys:
         return "not called, since it has no URL on this machine. See --forward-to."
-    header = f", and {destination.secret_header}: {secret.header}" if destination.secret_header else ""
-    header += f", and the client secret {secret.client_secret}" if destination.oauth.token_url else ""
-    return f"{url}, signed with {secret.keys[0].secret}{header}"
+    parts = [destination.url or "the URL that you stored", f"signed with {_if_public(secret.keys[0].secret)}"]
+    if destination.secret_header:
+        parts.append(f"and {destination.secret_header}: {_if_public(secret.header)}")
+    if destination.oauth.token_url:
+        parts.append(f"and the client secret {_if_public(secret.client_secret)}")
+    return ", ".join(parts)
+
+
+def _if_public(secret: str) -> str:
+    """A terminal is often logged, so only the built-in test values are printed."""
+    return secret if secret in (LOCAL_SECRET, LOCAL_SIGNING_KEY) else "(your own)"
 
 
 def _print_mail() -> None:

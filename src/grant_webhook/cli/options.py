@@ -19,7 +19,7 @@ Texts = list[str] | None
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 SourceName = Annotated[str | None, Option("--source", help="Only this source.")]
 SourcesFile = Annotated[
-    Path | None, Option("--sources", help="Instead of ./sources.toml.", dir_okay=False, exists=True)
+    Path | None, Option("--sources", help="The file to read instead of ./sources.toml.", dir_okay=False, exists=True)
 ]
 Since = Annotated[str | None, Option(metavar="WHEN", help="Arrived then or later: 2027-01-03, a time, or 7d ago.")]
 Until = Annotated[str | None, Option(metavar="WHEN", help="Arrived before then. A date includes its day.")]
@@ -28,7 +28,7 @@ Person = Annotated[
 ]
 Containing = Annotated[str | None, Option(metavar="TEXT", help="Only what has this text, even inside a word.")]
 EventIds = Annotated[Texts, Argument(help="Only these events.")]
-Late = Annotated[bool, Option("--late", help="Deliver, flagged late, what would now be superseded.")]
+Late = Annotated[bool, Option("--late", help="Also send events that a later one has overtaken, flagged late.")]
 
 
 class Consent(NamedTuple):

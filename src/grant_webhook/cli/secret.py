@@ -36,7 +36,10 @@ def _refuse(stray: object) -> None:
 Stray = Annotated[Texts, Argument(hidden=True, metavar="", callback=_refuse)]
 Generate = Annotated[bool, Option("--generate", help="Make one up, and print it once, to give to the other side.")]
 SourceArgument = Annotated[str | None, Argument(help="The source. Or give --destination.", show_default=False)]
-DestinationName = Annotated[str | None, Option("--destination", metavar="NAME", help="A destination, not a source.")]
+DestinationName = Annotated[
+    str | None,
+    Option("--destination", metavar="NAME", help="The destination whose secret this is, in place of a source."),
+]
 
 
 def set_(

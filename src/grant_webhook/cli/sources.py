@@ -39,7 +39,7 @@ from grant_webhook.sources.lock import check_lock, lock_path, update_lock
 from grant_webhook.sources.reader import about, preset_names
 from grant_webhook.words import choose_from, plural
 
-Headers = Annotated[Texts, Option("--header", "-H", help="As `Name: value`. May be repeated.")]
+Headers = Annotated[Texts, Option("--header", "-H", help="A header, as `Name: value`. May be repeated.")]
 
 _SAMPLE_COLUMNS = ("source", "event_id", "event_type", "occurred_at", "sequence", "resource_id", "outcome")
 _TIMEOUT_SECONDS = 150  # `dev` is slow on a large batch.
@@ -49,7 +49,12 @@ def check(
     file: Annotated[Path | None, Argument(help="The same as --sources.")] = None,
     sources: SourcesFile = None,
     source: SourceName = None,
-    sample: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A body to map and shape.")] = None,
+    sample: Annotated[
+        Path | None,
+        Option(
+            exists=True, dir_okay=False, help="A sender's body. Shows its event, and what each destination would get."
+        ),
+    ] = None,
     header: Headers = None,
     accept_changes: Annotated[
         bool, Option("--accept-changes", help="Record a change of a source's name, id, order or money in sources.lock.")
@@ -136,7 +141,9 @@ def send(
     source: str,
     consent: Consent,
     where: DeploymentOptions,
-    file: Annotated[Path | None, Argument(exists=True, dir_okay=False, help="By default, the preset's sample.")] = None,
+    file: Annotated[
+        Path | None, Argument(exists=True, dir_okay=False, help="The body to send. By default, the preset's sample.")
+    ] = None,
     header: Headers = None,
     url: Annotated[str | None, Option(help="Post here instead of to a stack, signed with the local secret.")] = None,
 ) -> None:

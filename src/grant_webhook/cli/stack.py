@@ -27,7 +27,7 @@ from grant_webhook.operations.plan import logging_as_operator
 
 
 def init(
-    folder: Annotated[Path, Argument(file_okay=False, help="It is created if need be.")],
+    folder: Annotated[Path, Argument(file_okay=False, help="The folder, which is created if need be.")],
     alarm_email: Annotated[str | None, Option(help="Where alarms go. Asked for if left out.")] = None,
 ) -> None:
     """Make a small repository to deploy from, with your sources, your settings and a pin of this package.

@@ -22,7 +22,7 @@ class Post(NamedTuple):
     record: str | None
 
 
-class Unshapable(Exception):
+class Unshapable(ValueError):
     """An expression failed on an event. The text names its key, and quotes nothing of the event."""
 
 
@@ -68,7 +68,8 @@ def _value(destination: Destination, key: str, document: dict[str, Any]) -> Any:
     except Refusal:  # It would quote the whole expression.
         raise Unshapable(f"destinations.{destination.name}.{key} met a value of the wrong type") from None
     if value is None:
-        raise Unshapable(f"destinations.{destination.name}.{key} gave null")
+        advice = "mend it, or use `when` to leave such events out"
+        raise Unshapable(f"destinations.{destination.name}.{key} gave null for this event: {advice}")
     return value
 
 

@@ -47,7 +47,11 @@ class Restart(NamedTuple):
     first_arrival: str = ""  # Of its first event. Some senders give every event of an award one date.
 
     def leaves_behind(self, metadata: EventMetadata) -> bool:
-        """One that turns up later is new if it is dated between the sequences, with a number below the new one's."""
+        """Whether an event belongs to the old sequence.
+
+        Say that the new sequence was taken to begin at 2. A 1 that turns up later is new as well, if it is dated after
+        the old sequence's end.
+        """
         time, _ = own = age(metadata)
         is_a_missing_start = time > self.ended_at and (metadata.sequence or 0) < self.first
         return own < (self.began_at, self.first_arrival) and not is_a_missing_start
@@ -117,9 +121,10 @@ def is_left_behind(metadata: EventMetadata, watermark: Watermark) -> bool:
 
 
 def backdated_by(metadata: EventMetadata, watermark: Watermark) -> timedelta:
-    """For an event with the highest sequence so far: how long before the last one it is dated, if both have dates.
+    """How much earlier an event is dated than the last one sent, though its sequence is the highest so far.
 
-    Within one sequence that is never more than nothing. So it may be of an old sequence, and have come after the new.
+    Usually this is zero. If 1 of June was sent and 9 of May arrives, it is a month, and 9 may be of an old sequence.
+    It is also zero if either event has no date.
     """
     time, arrival, highest = (watermark.positions.get(by, "") for by in ("time", "none", "sequence"))
     is_the_highest = metadata.order_by == "sequence" and highest and position_of(metadata, "sequence") >= highest
@@ -197,17 +202,17 @@ def era_of(metadata: EventMetadata, watermark: Watermark) -> Era:
     return Era(0, metadata.order_by)
 
 
-def is_echo(metadata: EventMetadata, watermark: Watermark) -> bool:
+def is_outdated(metadata: EventMetadata, watermark: Watermark) -> bool:
     """Whether a late event tells nothing new. Status 4 does not once status 6 has been sent, but deadline 4 may."""
     newest = watermark.newest.get(_short_hash(metadata.event_type), "")
     return newest[_ERA_AND_POSITION] >= version_now(metadata, watermark)[_ERA_AND_POSITION]
 
 
-def is_stranded(metadata: EventMetadata, watermark: Watermark) -> bool:
+def awaits_release(metadata: EventMetadata, watermark: Watermark) -> bool:
     """Whether `events release` should have sent this late event, and was interrupted before it did."""
     era = era_of(metadata, watermark)
     is_of_a_release = era.ceiling_before is None and era.number > watermark.eras[0].number
-    return is_of_a_release and era_number(metadata.version) < era.number and not is_echo(metadata, watermark)
+    return is_of_a_release and era_number(metadata.version) < era.number and not is_outdated(metadata, watermark)
 
 
 def _microseconds(moment: datetime) -> int:
@@ -312,11 +317,11 @@ def restarted(watermark: Watermark, restart: Restart) -> Watermark:
     return Watermark((*watermark.eras, era), newest=watermark.newest)
 
 
-def retracting(watermark: Watermark, name: str, mistakes: set[str], sound: Iterable[EventMetadata]) -> Watermark:
+def retracting(watermark: Watermark, name: str, mistakes: set[str], genuine: Iterable[EventMetadata]) -> Watermark:
     """Begin an era in which the watermark ignores the positions in `mistakes`.
 
     If 5 and then a mistaken 999 were sent, the watermark goes back to 5. It finds 5 among its own last positions or,
-    if it no longer has that one, among the `sound` events, which are those that were sent and are no mistake.
+    if it no longer has that one, among the `genuine` events, which are those that were sent and are no mistake.
     """
     order_by = watermark.era.order_by
     era = Era(watermark.era.number + 1, order_by, restart=watermark.era.restart, mistake=name)
@@ -324,7 +329,7 @@ def retracting(watermark: Watermark, name: str, mistakes: set[str], sound: Itera
     if watermark.position not in mistakes:
         return Watermark((*watermark.eras, era), watermark.positions, trail=trail)
     after = Watermark((*watermark.eras, era), {order_by: trail[-1][0]} if trail else {}, trail=trail)
-    highest = max(sound, key=lambda metadata: position_of(metadata, order_by), default=None)
+    highest = max(genuine, key=lambda metadata: position_of(metadata, order_by), default=None)
     return _raised(after, highest) if highest and position_of(highest, order_by) >= after.position else after
 
 

@@ -34,7 +34,7 @@ class Entries:
     def __init__(
         self, stack: Stack, source: Source | None, resource: Resource, events: list[StoredEvent], era: order.Era
     ) -> None:
-        """`events` are the mistakes and the sound ones. `era` is the one that the release begins."""
+        """`events` are the mistakes and the genuine events. `era` is the one that the release begins."""
         self._stack, self._era, self._watermark = stack, era, resource.watermark
         self._said = defaultdict[str, list[_Said]](list)  # By the entry's id.
         readings = in_parallel(lambda event: entry_of(stack, source, event), events)

@@ -1,7 +1,8 @@
 """Frees a resource whose watermark is too high: after a mistaken event, or when its sequence has restarted.
 
-Either begins a new era, and sends what the application needs with versions of that era, which outrank all before them.
-A second run sees from the stores which steps are done, and finishes the rest.
+Suppose that a sender sends 5, then 999 by mistake, then 6. The 6 is late, and so is every event after it. A release
+begins a new era (see `events/order.py`) and sends 6 again. Its new version outranks that of 999, so the application
+moves on. If a release is interrupted, a second run sees from the stores which steps are done, and finishes the rest.
 """
 
 from collections.abc import Iterator, Sequence
@@ -89,7 +90,7 @@ class _Release:
         return bool(self._named(name) or order.positions_named(self._watermark, name))
 
     def retract(self, name: str) -> Plan:
-        """Lower the watermark, and send what the mistake made late and the newest sound event of each type."""
+        """Lower the watermark, and send what the mistake made late and the newest genuine event of each type."""
         self._refuse_while_pending(name)
         named = self._named(name)
         if any(metadata.is_ledger_entry for metadata in named):
@@ -98,14 +99,14 @@ class _Release:
                 "import them again with --set money.paid=false and a later --as-of."
             )
         mistaken = [event for event in self._events if event.metadata in named]
-        sound = [one for one in self._current if one not in mistaken and one.state is not State.RETRACTED]
-        after = self._lowered(name, sound)
+        genuine = [one for one in self._current if one not in mistaken and one.state is not State.RETRACTED]
+        after = self._lowered(name, genuine)
         *_, era = (era for era in after.eras if era.mistake and self._is_same(era.mistake, name))
-        sound = self._without_amended(sound)
-        freed = [one for one in sound if one.was_late and order.turn_of(one.metadata, after) is not Turn.LATE]
-        # An event that was withheld can take the mistake's place too: the mistake made it look like an old copy.
+        genuine = self._without_amended(genuine)
+        freed = [one for one in genuine if one.was_late and order.turn_of(one.metadata, after) is not Turn.LATE]
+        # A withheld event of the mistake's type is a candidate too, since only the mistake made it look outdated.
         wrong_types = {metadata.event_type for metadata in named}
-        candidates = (one for one in sound if one.was_sent or one in freed or one.metadata.event_type in wrong_types)
+        candidates = (one for one in genuine if one.was_sent or one in freed or one.metadata.event_type in wrong_types)
         newest = {event.metadata.event_type: event for event in sorted(candidates, key=self._version)}
         # An erased event cannot be sent again, but the older ones of its type must still count as overtaken.
         for metadata in (one.metadata for one in newest.values() if one.state is State.ERASED):
@@ -131,7 +132,7 @@ class _Release:
             return "no other event of its type can take its place: remove it from the application by hand"
 
         retractions = [(one, by_hand(one.metadata)) for one in mistaken if one.state in SENT]
-        last = max((one for one in sound if one.was_sent or one in freed), key=self._version, default=None)
+        last = max((one for one in genuine if one.was_sent or one in freed), key=self._version, default=None)
         ending = f"the resource then ends on {last.key.event_id}" if last else "no event of this sequence is left"
         outcome = "; ".join(filter(None, (ending, change_in_total)))
         plan = self._plan(
@@ -151,7 +152,11 @@ class _Release:
         return plan._replace(run=run)
 
     def _counted_but(self, mistakes: set[EventKey]) -> list[StoredEvent]:
-        """An event that was erased first cannot be marked as retracted. Only the era that it began tells of that."""
+        """The events that still count, once `mistakes` are taken out.
+
+        An erased event cannot be marked as retracted. If it was an earlier mistake, the era that its retraction began
+        has its name, and it is left out too.
+        """
         earlier = (named for era in self._watermark.eras if era.mistake for named in self._named(era.mistake))
         wrong = mistakes | {metadata.key for metadata in earlier}
         return [
@@ -160,17 +165,19 @@ class _Release:
             if one.counts and one.key not in (wrong if one.state is State.ERASED else mistakes)
         ]
 
-    def _lowered(self, name: str, sound: list[StoredEvent]) -> Watermark:
-        """The watermark without the mistake. A run that broke off may have stored it already."""
+    def _lowered(self, name: str, genuine: list[StoredEvent]) -> Watermark:
+        """The watermark without the mistake. If an interrupted run has already stored that, it is returned as it is."""
         watermark, named = self._watermark, self._named(name)
         mistakes = order.positions_named(watermark, name)
         sent_in = max((order.era_number(metadata.version) for metadata in named), default=0)
         later_eras = (era for era in watermark.eras if era.number > sent_in)
         if not mistakes and any(era.mistake and self._is_same(era.mistake, name) for era in later_eras):
             return watermark
-        reached = [event.metadata for event in sound if event.was_sent and not event.late]
-        if named and not watermark.trail:  # 0.1.0 kept no trail. An event that was late before the mistake stands in.
-            reached += (one.metadata for one in sound if one.was_late and one.metadata.arrived_at < named[0].arrived_at)
+        reached = [event.metadata for event in genuine if event.was_sent and not event.late]
+        if named and not watermark.trail:  # 0.1.0 stored no earlier positions, so late events must serve.
+            reached += (
+                one.metadata for one in genuine if one.was_late and one.metadata.arrived_at < named[0].arrived_at
+            )
         mistakes |= {position_of(one, self._order_by) for one in named if not order.is_left_behind(one, watermark)}
         sequence = str(named[0].sequence) if named else name
         return order.retracting(watermark, sequence if self._is_same(sequence, name) else name, mistakes, reached)
@@ -203,7 +210,7 @@ class _Release:
         return self._plan(what, after, kept=kept, sendings=self._releases(self._without_amended(list(sent))))
 
     def _first(self, named: str | None) -> EventMetadata | None:
-        """By default it is the earliest of the events that the problem `restarted` names."""
+        """The new sequence's first event. By default it is the earliest one that the problem `restarted` names."""
         candidates = [one.metadata for one in self._had_their_turns() if not one.metadata.amends]
         ids = {named} if named else self._named_by_the_problem if candidates else set()
         return min((one for one in candidates if one.event_id in ids), key=order.age, default=None)
@@ -215,16 +222,16 @@ class _Release:
         return {one.event_id for one in findings if (one.source, one.cause, one.resource) == about}
 
     def _had_their_turns(self) -> Iterator[StoredEvent]:
-        sound = (one for one in self._events if one.state is not State.RETRACTED and not one.metadata.left_behind)
-        return (one for one in sound if one.was_sent or one.was_late)
+        genuine = (one for one in self._events if one.state is not State.RETRACTED and not one.metadata.left_behind)
+        return (one for one in genuine if one.was_sent or one.was_late)
 
     def _left_unsent(self) -> list[StoredEvent]:
-        """The events of a restarted sequence that a run which broke off did not send."""
+        """The events of the new sequence that an interrupted restart has yet to send."""
         if not self._watermark.era.restart.released_at:
             return []
-        sound = [one for one in self._had_their_turns() if one.state is not State.ERASED]
+        genuine = [one for one in self._had_their_turns() if one.state is not State.ERASED]
         began, era_of = self._restart_era, partial(order.era_of, watermark=self._watermark)
-        latest = self._without_amended(sound)
+        latest = self._without_amended(genuine)
         return [one for one in latest if order.era_number(one.metadata.version) < began <= era_of(one.metadata).number]
 
     def _releases(self, events: list[StoredEvent]) -> _Sendings:
@@ -281,7 +288,7 @@ class _Release:
         return step
 
     def _refuse_while_pending(self, mistake: str | None = None) -> None:
-        """An event that `publish` is sending now has a version of the old era, which the new one would outrank."""
+        """Stop if `publish` is sending an event. It would get a version of the old era, and so be outranked."""
         promised = {receipt for receipt, _ in self._watermark.turns}
         pending = (one for one in self._events if one.state is State.PENDING)
         is_busy = any(

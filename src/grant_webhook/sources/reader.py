@@ -124,7 +124,7 @@ def _configuration(text: str) -> Configuration:
 
 
 def _tables(section: str, tables: dict[str, Any], mistakes: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each table of a section, after its name. Anything else there adds to `mistakes`, as does an unsound name."""
+    """Each table of a section, after its name. Anything else there adds to `mistakes`, as does an invalid name."""
     for name, table in tables.items():
         if not SOURCE_NAME.fullmatch(name):
             mistakes.append(f"{section}.{name}: {_NAME_RULE}")
@@ -159,12 +159,14 @@ def _source(name: str, table: Mapping[str, Any], mistakes: list[str]) -> Source:
 
 
 def _with_keys(base: T, table: Mapping[str, Any], where: str, mistakes: list[str]) -> T:
-    """Return a named tuple with the table's sound values in place of its own. The others add to `mistakes`."""
+    """Return a named tuple with the table's valid values in place of its own. The others add to `mistakes`."""
     types = {key: kind for key, kind in type(base).__annotations__.items() if key != "name"}
     values = {}
     for key, value in table.items():
         kind, place = types.get(key), f"{where}.{key}"
-        if kind is None:
+        if isinstance(base, OAuth) and key == "client_secret":
+            mistakes.append(f"{place}: keep it out of this file. Store it with `secret set --client-secret`.")
+        elif kind is None:
             homes = [name for name, other in _TABLES.items() if key in other.__annotations__]
             hint = f" There is a {key} under {' and '.join(homes)}." if homes else ""
             mistakes.append(f"{place}: unknown key.{hint} {choose_from(key, types)}")

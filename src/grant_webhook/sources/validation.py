@@ -14,6 +14,7 @@ from grant_webhook.gate.mapping.expressions import (
     calls,
     functions_called,
     matches,
+    members_read,
     syntax_tree,
 )
 from grant_webhook.gate.redaction import credential_names
@@ -33,6 +34,7 @@ _ONLY_FOR_METHODS = {
 _QUOTING = """Quote a name with spaces or hyphens as "Award ID", a text as 'paid', and a number as `100`."""
 _LOOK_ALIKES = "[\u00a0\u2018\u2019\u201c\u201d]"
 _PASTED = "It has a curly quote or a no-break space: type it again in plain text."
+_FIELDS_OF_MONEY = ("id", "date", "currency", "amount", "refunded", "net")
 _MAX_REORDER_SECONDS = 180
 RECORD = "{record}"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -71,7 +73,7 @@ def destination_mistakes(destination: Destination) -> Iterator[str]:
         yield "success_only: lists every status that counts, so leave out success."
     for key, text in (("when", destination.when), ("body", destination.body), ("record", destination.record)):
         if text:
-            yield from (f"{key}: {mistake}" for mistake in expression_mistakes(text))
+            yield from (f"{key}: {mistake}" for mistake in list(expression_mistakes(text)) or _misspelt_money(text))
     if destination.form and not destination.body:
         yield "form: needs a body, which gives the form's fields."
     yield from _in_its_headers(destination)
@@ -86,6 +88,13 @@ def address_mistake(url: str, destination: Destination) -> str | None:
     if re.search("[{}]", address._replace(path=address.path.replace(RECORD, "")).geturl()):
         return f"may have no braces but {RECORD}, in its path. Write any other as %7B or %7D."
     return f"has {RECORD}, so the destination needs a `record`." if RECORD in url and not destination.record else None
+
+
+def _misspelt_money(text: str) -> Iterator[str]:
+    """JMESPath gives null for an unknown field, so the CRM would get an empty amount."""
+    for name in members_read("money", syntax_tree(text)):
+        if name not in _FIELDS_OF_MONEY:
+            yield f"money has no field {name}. {choose_from(name, _FIELDS_OF_MONEY)}"
 
 
 def _in_its_headers(destination: Destination) -> Iterator[str]:

@@ -22,7 +22,7 @@ def signatures(auth: Auth, request: Request, most: int) -> list[bytes]:
         try:
             decoded.append(DECODERS[auth.encoding](text))
         except ValueError:
-            continue  # Another entry may be sound.
+            continue  # Another entry may be valid.
     return decoded
 
 

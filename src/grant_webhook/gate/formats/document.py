@@ -115,7 +115,7 @@ _GZIP_FRAMING = 16 + zlib.MAX_WBITS
 
 
 def inflated(body: bytes) -> bytes:
-    """Return the body itself if it is not whole, sound gzip. Stop and refuse once the limit is passed."""
+    """Return the body itself if it is not whole, valid gzip. Stop and refuse once the limit is passed."""
     if not body.startswith(GZIP_MAGIC):
         return body
     stream = zlib.decompressobj(_GZIP_FRAMING)

@@ -220,3 +220,16 @@ def calls(node: Any) -> Iterator[Any]:
             yield node
         for child in node["children"]:
             yield from calls(child)
+
+
+def members_read(name: str, node: Any) -> Iterator[str]:
+    """Yield each `member` that a syntax tree reads as `name.member`, where `name` is a field of the top object."""
+    if not isinstance(node, dict) or node["type"] == "expref":
+        return
+    children = node["children"]
+    if node["type"] == "subexpression" and [one["type"] for one in children[:2]] == ["field", "field"]:
+        yield from (children[1]["value"],) if children[0]["value"] == name else ()
+    # In these, the later children read what the first one gave.
+    is_chain = node["type"].endswith(("subexpression", "index_expression", "projection", "pipe"))
+    for child in children[:1] if is_chain else children:
+        yield from members_read(name, child)

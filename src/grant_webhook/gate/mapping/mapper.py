@@ -50,7 +50,7 @@ class Event(NamedTuple):
 def map_events(
     source: Source, request: Request, document: Document, window_seconds: float | None = None
 ) -> tuple[list[Event], list[str]]:
-    """Return the sound events, of which there is at least one, and what was wrong with the others."""
+    """Return the valid events, of which there is at least one, and what was wrong with the others."""
     mapper = Mapper(source, request, document, window_seconds)
     batch = mapper.split()
     if not isinstance(batch, list):
@@ -145,7 +145,7 @@ class Mapper:
         )
 
     def ids(self, value: Any) -> tuple[str | None, str | None]:
-        """Return the event's id and its resource's, each None if it is missing or unsound."""
+        """Return the event's id and its resource's, each None if it is missing or invalid."""
         return self._if_sound("id", fields.identifier, value), self._if_sound("resource_id", fields.identifier, value)
 
     def _is_wanted(self, event_type: str, value: Any) -> bool:
