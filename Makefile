@@ -30,8 +30,9 @@ MARKS = not lengthy
 test: lint .venv/checkov/.ready
 	$(PYTEST) -m "$(MARKS)" $(ARGS)
 
-# Also builds the functions, deploys them on ministack, and drives the console in a browser.
+# Also builds the functions, deploys them on ministack, judges the IAM policies, and drives the console in a browser.
 test-all: .venv/sam/.ready
+	@$(MAKE) --silent .venv/iam/.ready || echo "Without Node.js, the tests of the IAM policies are skipped."
 	@$(MAKE) --silent $(LIKE_LAMBDA) || echo "Without Python 3.13, the tests of the built functions are skipped."
 	@$(MAKE) --no-print-directory test MARKS=
 
@@ -40,6 +41,7 @@ lint: $(ENV)/.ready-to-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/cfn-lint template.yaml $(wildcard examples/*.yaml examples/*/template.yaml)
+	$(BIN)/zizmor --offline --quiet --strict-collection .github/workflows/ci.yml src/grant_webhook/deploy/skeleton/workflow.yml
 
 # `sam build` calls this for each function.
 build-%: .venv/build/.ready
@@ -66,6 +68,10 @@ $(ENV)/.ready: tooling/run.txt pyproject.toml | $(UV)
 
 $(ENV)/.ready-to-test: tooling/test.txt $(ENV)/.ready
 	@$(call environment,$(ENV),$(PYTHON),-r $<) && touch $@
+
+# The evaluator is under the AGPL, so the tests run it and nothing ships it.
+.venv/iam/.ready: $(wildcard tooling/iam/*)
+	@mkdir -p $(@D) && cp $^ $(@D) && cd $(@D) && npm ci --silent --ignore-scripts && touch .ready
 
 .venv/build/.ready: tooling/functions.txt | $(UV)
 	@$(call environment,$(@D),3.13,-r $<) && touch $@

@@ -32,6 +32,11 @@ Parameters:
     Default: "true"
     AllowedValues: ["true", "false"]
     Description: With false, nothing is locked, and deleting the stack deletes every record.
+  ProtectTables:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether DynamoDB refuses to delete the tables. Set it after the first deploy, whose rollback it would block.
   ReplayWindowSeconds:
     Type: Number
     Default: 300
@@ -104,10 +109,16 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
         AssertDescription: DomainName needs a CertificateArn.
+  ProtectionNeedsRecords:
+    RuleCondition: !Equals [!Ref ProtectTables, "true"]
+    Assertions:
+      - Assert: !Equals [!Ref KeepRecords, "true"]
+        AssertDescription: A stack that keeps no records could not be deleted if its tables were protected.
 
 Conditions:
   Keep: !Equals [!Ref KeepRecords, "true"]
   KeepNothing: !Equals [!Ref KeepRecords, "false"]
+  Protect: !Equals [!Ref ProtectTables, "true"]
   InAwsPartition: !Equals [!Ref AWS::Partition, aws]
   HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
@@ -243,9 +254,11 @@ Resources:
           - { Effect: Allow, Action: dynamodb:PutItem, Resource: !GetAtt Notices.Arn }
           - { Effect: Allow, Action: dynamodb:UpdateItem, Resource: !GetAtt Budgets.Arn }
           - { Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt DeadLetterQueue.Arn }
-          - Effect: Allow
+          - { Effect: Allow, Action: s3:PutObject, Resource: !Sub "${DeadLetterStore.Arn}/*" }
+          - Effect: Allow # It can add to the archive, and hide nothing that is there.
             Action: s3:PutObject
-            Resource: [!Sub "${Archive.Arn}/*", !Sub "${DeadLetterStore.Arn}/*"]
+            Resource: !Sub ${Archive.Arn}/*
+            Condition: { "Null": { s3:if-none-match: "false" } }
 
   DispatchFunction:
     Type: AWS::Serverless::Function
@@ -295,10 +308,38 @@ Resources:
               - { Effect: Allow, Action: [dynamodb:GetItem, dynamodb:UpdateItem], Resource: !GetAtt Inbox.Arn }
               - { Effect: Allow, Action: dynamodb:PutItem, Resource: !GetAtt Notices.Arn }
 
+  # CloudFormation puts the old code back when an update fails. `publish` records the order and writes the messages, which
+  # old code may not be able to read. So it is updated last, once nothing else can fail.
   PublishFunction:
     Type: AWS::Serverless::Function
+    DependsOn:
+      - ApiApiGatewayDefaultStage
+      - ReceiveFunctionDeliveryPermission
+      - ReceiveFunctionHandshakePermission
+      - ReceiveFunctionGetProbePermission
+      - ReceiveFunctionHeadProbePermission
+      - DispatchFunctionChanges
+      - DispatchFunctionSweepPermission
+      - DeliverFunctionDeliveries
+      - MonitorFunctionCheckPermission
+      - MonitorFunctionEventInvokeConfig
+      - ArchiveNeedsTls
+      - DeadLetterStoreNeedsTls
+      - AuditorPolicy
+      - OperatorPolicy
+      - EraserPolicy
+      - ConsumerPolicy
+      - MonitorAlarm
+      - ServerErrorAlarm
+      - BacklogAlarm
+      - ConsumerAlarm
     Metadata:
       BuildMethod: makefile
+      DependsOnIfPresent: # DependsOn cannot name a resource that may be absent, but a reference can.
+        - !If [HasDomain, !Ref DomainMapping, ""]
+        - !If [HasGrantSecret, !Ref GrantSecret, ""]
+        - !If [HasEmail, !Ref AlarmSubscription, ""]
+        - !If [HasDashboard, !Ref Dashboard, ""]
     Properties:
       CodeUri: .
       Handler: grant_webhook.lambdas.publish.handler
@@ -348,9 +389,11 @@ Resources:
                 Effect: Allow
                 Action: s3:ListBucket
                 Resource: [!GetAtt Archive.Arn, !GetAtt DeadLetterStore.Arn]
+              - { Effect: Allow, Action: s3:PutObject, Resource: !Sub "${DeadLetterStore.Arn}/authentic/*" }
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: [!Sub "${Archive.Arn}/*", !Sub "${DeadLetterStore.Arn}/authentic/*"]
+                Resource: !Sub ${Archive.Arn}/*
+                Condition: { "Null": { s3:if-none-match: "false" } }
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource:
@@ -473,6 +516,7 @@ Resources:
     UpdateReplacePolicy: !If [Keep, Retain, Delete]
     Properties:
       TableName: !Sub ${AWS::StackName}-inbox
+      DeletionProtectionEnabled: !If [Protect, true, !Ref AWS::NoValue]
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: event_id, AttributeType: S }
@@ -502,6 +546,7 @@ Resources:
     UpdateReplacePolicy: !If [Keep, Retain, Delete]
     Properties:
       TableName: !Sub ${AWS::StackName}-marks
+      DeletionProtectionEnabled: !If [Protect, true, !Ref AWS::NoValue]
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions: [{ AttributeName: resource_key, AttributeType: S }]
       KeySchema: [{ AttributeName: resource_key, KeyType: HASH }]
@@ -513,6 +558,7 @@ Resources:
     UpdateReplacePolicy: !If [Keep, Retain, Delete]
     Properties:
       TableName: !Sub ${AWS::StackName}-notices
+      DeletionProtectionEnabled: !If [Protect, true, !Ref AWS::NoValue]
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: record_type, AttributeType: S }
@@ -567,6 +613,8 @@ Resources:
 
   ArchiveNeedsTls:
     Type: AWS::S3::BucketPolicy
+    DeletionPolicy: !If [Keep, RetainExceptOnCreate, Delete]
+    UpdateReplacePolicy: !If [Keep, Retain, Delete]
     Properties:
       Bucket: !Ref Archive
       PolicyDocument:
@@ -580,6 +628,8 @@ Resources:
 
   DeadLetterStoreNeedsTls:
     Type: AWS::S3::BucketPolicy
+    DeletionPolicy: !If [Keep, RetainExceptOnCreate, Delete]
+    UpdateReplacePolicy: !If [Keep, Retain, Delete]
     Properties:
       Bucket: !Ref DeadLetterStore
       PolicyDocument:
@@ -690,6 +740,7 @@ Resources:
             Resource: [!GetAtt Inbox.Arn, !Sub "${Inbox.Arn}/index/*", !GetAtt Marks.Arn, !GetAtt Notices.Arn]
           - { Effect: Allow, Action: s3:ListBucket, Resource: [!GetAtt Archive.Arn, !GetAtt DeadLetterStore.Arn] }
           - { Effect: Allow, Action: s3:ListBucketVersions, Resource: !GetAtt Archive.Arn }
+          - { Effect: Allow, Action: s3:GetObjectVersion, Resource: !Sub "${Archive.Arn}/*" }
           - Effect: Allow # Not sealed/, which holds credentials.
             Action: s3:GetObject
             Resource:
@@ -698,7 +749,11 @@ Resources:
               - !Sub ${DeadLetterStore.Arn}/unverified/*
               - !Sub ${DeadLetterStore.Arn}/staged/*
           - { Effect: Allow, Action: sns:ListSubscriptionsByTopic, Resource: !Ref AlarmTopic }
-          - { Effect: Allow, Action: logs:FilterLogEvents, Resource: !GetAtt AuditLog.Arn }
+          - Effect: Allow # IAM is asked about a log group under two forms of its ARN.
+            Action: logs:FilterLogEvents
+            Resource:
+              - !GetAtt AuditLog.Arn
+              - !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${AuditLog}
           - Effect: Allow
             Action: sqs:GetQueueAttributes
             Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-events*
@@ -800,10 +855,11 @@ Resources:
       MetricName: Errors
       Dimensions: [{ Name: FunctionName, Value: !Ref MonitorFunction }]
       Statistic: Minimum
-      Period: 7200
+      # Where data is missing, CloudWatch looks a few periods further back. Short periods keep that to minutes.
+      Period: 300
+      EvaluationPeriods: 24
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      EvaluationPeriods: 1
       AlarmActions: [!Ref AlarmTopic]
       InsufficientDataActions: [!Ref AlarmTopic] # Not on creation: an alarm is born in this state.
 
@@ -846,15 +902,24 @@ Resources:
       AlarmDescription: >-
         Events have been pending for over 15 minutes, or the sweep has stopped running. They are safe.
         Run `grant-webhook events list --state pending`, then `audit EVENT_ID` to see which call fails.
-      Namespace: GrantWebhook
-      MetricName: oldest_pending_seconds
-      Dimensions: [{ Name: stack, Value: !Ref AWS::StackName }]
-      Statistic: Maximum
-      Period: 2100 # Over the monitor's interval, since it is the monitor that reports a sweep that has stopped.
+      Metrics:
+        - Id: oldest
+          # The metric is sent, and billed, only while something is overdue. Unfilled, its last value would be used again.
+          Expression: FILL(overdue, 0)
+          ReturnData: true
+        - Id: overdue
+          ReturnData: false
+          MetricStat:
+            Period: 2100 # Over the monitor's interval, since it is the monitor that reports a sweep that has stopped.
+            Stat: Maximum
+            Metric:
+              Namespace: GrantWebhook
+              MetricName: oldest_pending_seconds
+              Dimensions: [{ Name: stack, Value: !Ref AWS::StackName }]
       ComparisonOperator: GreaterThanThreshold
       Threshold: 900
       EvaluationPeriods: 1
-      TreatMissingData: notBreaching # The metric is sent, and billed, only while something is overdue.
+      TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
   ConsumerAlarm:

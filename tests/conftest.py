@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from datetime import timedelta
@@ -13,12 +14,14 @@ from unittest.mock import patch
 import pytest
 import time_machine
 
+from grant_webhook.aws.template import load_template
 from grant_webhook.cli.main import main
 from grant_webhook.local.stack import local_stack
 from grant_webhook.sources.reader import preset_names
 from tests.delivery.application import Application, running
+from tests.iam import EVALUATOR, Judge, evaluator
 from tests.model.local import model_stack
-from tests.support import Harness
+from tests.support import ROOT, Harness, needs
 
 
 def pytest_addoption(parser):
@@ -120,3 +123,19 @@ def crm():
     """An application on loopback, for a destination to post to."""
     with running(Application()) as application:
         yield application
+
+
+@pytest.fixture(scope="session")
+def transformed():
+    """The template as CloudFormation gets it, with the resources that SAM adds."""
+    python = ROOT / ".venv/sam/bin/python"
+    needs(python.exists(), "SAM, which `make test-all` installs")
+    command = [python, ROOT / "tests/deployment/sam_transform.py"]
+    return json.loads(subprocess.check_output(command, input=json.dumps(load_template()), text=True))
+
+
+@pytest.fixture(scope="session")
+def judge(transformed):
+    needs(EVALUATOR.with_name(".ready").exists(), "Node.js, with which `make test-all` installs the IAM evaluator")
+    with evaluator() as decide:
+        yield Judge(transformed, decide)

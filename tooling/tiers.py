@@ -2,13 +2,13 @@
 
 import pytest
 
-_LENGTHY_FIXTURES = {"browser", "built", "checkout"}
+_LENGTHY_FIXTURES = {"browser", "built", "checkout", "judge", "transformed"}
 # These run the simulation or start a large program, with no fixture or marker that shows it.
 _SLOW_TESTS = ("tests/promises/", "test_local_commands.py", "test_dev.py", "test_checkov")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "lengthy: it builds, installs or deploys the package, or drives a browser")
+    config.addinivalue_line("markers", "lengthy: it builds or deploys the package, or needs a browser or Node.js")
     config.addinivalue_line("markers", "quick: it needs no emulator, simulation or other program")
 
 

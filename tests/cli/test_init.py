@@ -60,11 +60,15 @@ def test_each_stack_is_a_clones_with_an_address_for_its_alarms(folder, environme
     assert ours.items() <= clones.items()
 
 
-def test_the_workflow_deploys_only_a_push_and_only_once_it_has_a_role(folder):
-    job = yaml.safe_load((folder / ".github/workflows/grant-webhook.yml").read_text())["jobs"]["build"]
-    (deploying,) = (step for step in job["steps"] if "sam deploy" in step.get("run", ""))
-    assert deploying["if"] == "env.DEPLOYS == 'true'"
-    assert job["env"]["DEPLOYS"] == "${{ github.event_name == 'push' && vars.AWS_ROLE_ARN != '' }}"
+def test_the_workflow_deploys_only_a_push_and_installs_nothing_where_it_has_a_role(folder):
+    workflow = yaml.safe_load((folder / ".github/workflows/grant-webhook.yml").read_text())
+    build, deploy = workflow["jobs"]["build"], workflow["jobs"]["deploy"]
+    assert deploy["if"] == "github.event_name == 'push' && vars.AWS_ROLE_ARN != ''"
+    assert [step["run"].split()[:2] for step in deploy["steps"] if "run" in step] == [
+        ["tar", "-xzf"],
+        ["sam", "deploy"],
+    ]
+    assert (workflow["permissions"], build["permissions"]) == ({}, {"contents": "read"})
 
 
 def test_init_keeps_the_files_that_are_there_and_then_needs_no_address(run, tmp_path):

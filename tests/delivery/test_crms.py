@@ -175,7 +175,7 @@ def test_a_429_with_no_retry_after_rests_the_destination_for_30_seconds(office, 
         ("form = true", "needs a body"),
         ('oauth = { token_url = "https://example.org/token" }', "needs both"),
         ('oauth = { token_url = "http://example.org/token", client_id = "x" }', "must start with https"),
-        ('oauth = { client_secret = "x" }', "oauth.client_secret: unknown key"),
+        ('oauth = { client_secret = "x" }', "oauth.client_secret: keep it out of this file"),
         ("success = [302]\nsuccess_only = [302]", "leave out success"),
     ],
 )

@@ -146,12 +146,13 @@ class DeployedStack:
 
     @contextmanager
     def _template_for_ministack(self):
-        """ministack has no alarm on metric math, so those are left out. All else is deployed as it was built."""
+        """ministack has no alarm on metric math, so each watches its first metric. All else is as it was built."""
         path = self.project.folder / ".aws-sam/build/template.yaml"
         built, template = path.read_bytes(), load_template(path)
-        resources = template["Resources"].items()
-        template["Resources"] = {name: one for name, one in resources if "Metrics" not in one["Properties"]}
         for resource in template["Resources"].values():
+            if queries := resource["Properties"].pop("Metrics", None):
+                first = queries[1]["MetricStat"]
+                resource["Properties"] |= first["Metric"] | {"Period": first["Period"], "Statistic": first["Stat"]}
             if self.project.zipped_bundle and "CodeUri" in resource["Properties"]:
                 resource["Properties"]["CodeUri"] = self.project.zipped_bundle
         path.write_text(yaml.safe_dump(template))

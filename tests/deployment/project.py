@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import ROOT
 
-RELEASES = {"0.1.0": "b8b5caa", "0.2.0": "1f41199"}
+RELEASES = {"0.1.0": "b8b5caa", "0.2.0": "1f41199", "0.3.0": "f243d6c"}
 PROGRAMS = Path(sys.executable).parent
 UV = ROOT / ".venv/uv/bin/uv"
 

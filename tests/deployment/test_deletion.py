@@ -2,6 +2,7 @@
 
 import pytest
 
+from grant_webhook.aws.connection import passing_over
 from tests.deployment.ministack import DeployedStack
 from tests.support import award
 
@@ -18,6 +19,12 @@ def names_of(deployed):
     return [name for name in names if deployed.name in name and not name.startswith("/aws/lambda/")]
 
 
+def needs_tls(deployed, bucket):
+    with passing_over("NoSuchBucketPolicy"):
+        return "aws:SecureTransport" in deployed.aws.call("s3", "GetBucketPolicy", Bucket=bucket)["Policy"]
+    return False
+
+
 def test_a_deleted_stack_comes_back_with_its_records(built, endpoint):
     deployed = DeployedStack(built, endpoint, "phoenix", "--stack-name", "phoenix")
     deployed.deploy("--parameter-overrides", "RetentionDays=1096")
@@ -30,11 +37,14 @@ def test_a_deleted_stack_comes_back_with_its_records(built, endpoint):
     deployed.delete()
 
     assert archive in deployed.command("restore", "--dry-run").stdout
+    assert needs_tls(deployed, archive)
     assert "pass --yes" in deployed.command("restore").stderr
     assert deployed.command("restore", "--yes").returncode == 0
     assert "already has its records back" in deployed.command("restore", "--yes").stderr
+    assert not needs_tls(deployed, archive)  # Or CloudFormation would refuse to create the policy.
     deployed.deploy()
 
+    assert needs_tls(deployed, archive)
     assert deployed.secret() == secret
     assert deployed.settings.archive_bucket == archive
     assert deployed.settings.retention_days == 1096

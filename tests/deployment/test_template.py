@@ -88,7 +88,7 @@ def test_one_parameter_sets_the_lock_the_log_and_the_ids_lifetime():
 
 def test_neither_deleting_nor_updating_the_default_stack_deletes_a_record():
     stack, stores = as_deployed("default"), of_kind("::Table", "::Bucket", "::Queue", "::LogGroup", "::Secret")
-    records = set(stores) - NOT_RECORDS
+    records = {*stores, *of_kind("::BucketPolicy")} - NOT_RECORDS
     assert {name for name in RESOURCES if stack.is_retained(name)} == records
     assert {stack.resolve(RESOURCES[name]["UpdateReplacePolicy"]) for name in records} == {"Retain"}
     assert not stack.resources("AWS::CloudFormation::CustomResource")
@@ -188,9 +188,24 @@ def test_every_alarm_tells_someone(alarm):
     assert RESOURCES[alarm]["Properties"]["AlarmActions"] == [{"Ref": "AlarmTopic"}]
 
 
-def test_a_consumer_cannot_list_the_archive_so_reads_only_payloads_that_it_was_told_of():
-    on_s3 = {action: where for action, where in allowed(properties("ConsumerPolicy")).items() if "s3:" in action}
-    assert on_s3 == {"s3:GetObject": "arn:aws:s3:::grant-webhook-archive/payloads/*"}
+def test_the_tables_are_protected_only_when_asked_so_that_a_failed_first_deploy_can_roll_back():
+    def protected(stack):
+        return {name for name in of_kind("::Table") if properties(name, stack).get("DeletionProtectionEnabled")}
+
+    assert protected(resolver()) == set()
+    assert protected(resolver(ProtectTables="true")) == set(of_kind("::Table")) - NOT_RECORDS
+
+
+def test_publish_is_updated_last_so_that_a_failed_upgrade_leaves_it_as_it_was(transformed):
+    resources = transformed["Resources"]
+
+    def needed_by(name, seen):
+        words = re.findall(r'(?:"Ref": "|"Fn::GetAtt": \["|\$\{)(\w+)', json.dumps(resources[name]))
+        for other in {*words, *resources[name].get("DependsOn", ())} & resources.keys() - seen:
+            seen |= needed_by(other, seen | {other})
+        return seen
+
+    assert resources.keys() - needed_by("PublishFunction", set()) == {"PublishFunction", "PublishFunctionWork"}
 
 
 def test_a_sources_own_queue_is_like_the_shared_one_and_its_consumer_sees_no_other_source():

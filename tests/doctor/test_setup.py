@@ -154,6 +154,13 @@ def test_a_new_accounts_concurrency_gets_advice_and_counts_each_shard(deployed, 
     assert "background work can take 10." in detail
 
 
+@pytest.mark.parametrize(("setting", "grade"), [("false", Grade.NOTED), ("true", Grade.PASSED)])
+def test_a_new_stack_is_led_to_protect_its_tables(deployed, setting, grade):
+    deployed.description.parameters["ProtectTables"] = setting
+    found, _, detail = results(deployed)["table protection"]
+    assert (found, "ProtectTables=true" in detail) == (grade, grade is Grade.NOTED)
+
+
 def test_a_time_zone_that_does_not_exist(deployment):
     deployment.stack.settings = deployment.stack.settings._replace(time_zone="America/New_Yrok")
     assert_fails(deployment, "time zone", "New_Yrok")

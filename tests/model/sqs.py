@@ -109,7 +109,12 @@ class Queue:
         return {"Failed": failed}
 
     def delete_message(self, request):
-        self.remove(self._named_by(request))
+        message = self._named_by(request)
+        is_in_flight = message.handle == request["ReceiptHandle"] and message.visible_at > self._clock.seconds
+        is_gone = message not in self.groups.get(message.group, ())  # Deleting it again is no error.
+        is_allowed = is_in_flight or is_gone or not self._properties.get("FifoQueue")
+        require(is_allowed, "InvalidParameterValue", "a FIFO queue refuses a receipt handle that has expired")
+        self.remove(message)
         return {}
 
     def _named_by(self, request):

@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from tests.iam import PLACE, covers, listed, need_of
+from tests.iam import PLACE, Need, grants_in, needs_of
 from tests.model.blueprint import blueprint
 from tests.model.clock import HOUR
 from tests.model.destinations import DOWN, WELL, DeliveringWorld
@@ -33,15 +33,15 @@ def the_monitor_finds_a_destination_down(world):
 def needs_of_lambda_itself(function):
     """To write the function's log, and to poll its trigger."""
     plan = blueprint()
-    log = plan.resolver.resolve({"Fn::GetAtt": ["AuditLog", "Arn"]})
-    yield from ((action, log) for action in ("logs:CreateLogStream", "logs:PutLogEvents"))
+    for operation in ("CreateLogStream", "PutLogEvents"):
+        yield from needs_of("logs", operation, {"logGroupName": plan.settings.audit_log_group})
     for event in plan.functions[function]["Events"].values():
         if event["Type"] == "DynamoDB":
-            actions = ("DescribeStream", "GetRecords", "GetShardIterator", "ListStreams")
-            yield from ((f"dynamodb:{action}", event["Properties"]["Stream"]) for action in actions)
+            actions = ("DescribeStream", "GetRecords", "GetShardIterator")
+            yield from (Need(f"dynamodb:{action}", event["Properties"]["Stream"]) for action in actions)
         elif event["Type"] == "SQS":
             actions = ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes")
-            yield from ((f"sqs:{action}", event["Properties"]["Queue"]) for action in actions)
+            yield from (Need(f"sqs:{action}", event["Properties"]["Queue"]) for action in actions)
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +50,10 @@ def needs():
 
     def take_note(call):
         if call.function in FUNCTIONS:
-            each_table = [{"RequestItems": [table]} for table in call.request.get("RequestItems", ())]
-            found[call.function] |= {need_of(call.service, call.operation, one) for one in each_table or [call.request]}
+            found[call.function].update(needs_of(call.service, call.operation, call.request))
             # Without the right to list, S3 answers 403 for a missing key, and not 404.
             if call.operation == "GetObject" and call.request["Key"] not in world.cloud.archive.objects:
-                found[call.function].add(("s3:ListBucket", f"arn:aws:s3:::{call.request['Bucket']}"))
+                found[call.function].add(Need("s3:ListBucket", f"arn:aws:s3:::{call.request['Bucket']}"))
 
     for kind, story in (
         *product([World], STORIES),
@@ -70,32 +69,34 @@ def needs():
     return found
 
 
-def grants(function):
-    resolver = blueprint().resolver
-    role = resolver.resources("AWS::IAM::Role")[blueprint().functions[function]["Role"].split(":")[-1]]
-    managed = resolver.resources("AWS::IAM::ManagedPolicy")
-    for policy in role.get("Policies", []) + [managed[name] for name in role.get("ManagedPolicyArns", [])]:
-        for statement in policy["PolicyDocument"]["Statement"]:
-            assert statement["Effect"] == "Allow"
-            assert statement.keys() - {"Sid"} == {"Effect", "Action", "Resource"}
-            yield from (
-                (action, arn) for action in listed(statement["Action"]) for arn in listed(statement["Resource"])
-            )
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_every_call_is_allowed(judge, needs, function):
+    assert judge.denied(judge.of_function(function), needs[function]) == []
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_every_call_is_allowed(needs, function):
-    granted = set(grants(function))
-    assert {need for need in needs[function] if not any(covers(one, need) for one in granted)} == set()
+def test_every_permission_is_used(judge, needs, function):
+    unused = [grant["Action"] for grant in judge.unused(judge.of_function(function), needs[function])]
+    # Lambda's guide lists this among a stream trigger's permissions.
+    assert unused == ["dynamodb:ListStreams"] * (function == "dispatch")
+
+
+@pytest.mark.parametrize("function", ["receive", "publish"])
+def test_the_judge_notices_a_condition_that_is_inverted(judge, needs, function):
+    inverted = {"Condition": {"Null": {"s3:if-none-match": "true"}}}
+    statements = [one | inverted if "Condition" in one else one for one in judge.of_function(function)]
+    assert {need.action for need in judge.denied(statements, needs[function])} == {"s3:PutObject"}
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_every_permission_is_used(needs, function):
-    assert {one for one in grants(function) if not any(covers(one, need) for need in needs[function])} == set()
+def test_no_function_can_change_what_is_in_the_archive(judge, function):
+    key = f"arn:aws:s3:::{blueprint().settings.archive_bucket}/events/grant/one"
+    changes = [Need(f"s3:{action}", key) for action in ("PutObject", "DeleteObject", "DeleteObjectVersion")]
+    assert judge.denied(judge.of_function(function), changes) == changes
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_a_wildcard_reaches_nothing_outside_the_stack_and_no_second_table_or_bucket(function):
+def test_a_wildcard_reaches_nothing_outside_the_stack_and_no_second_table_or_bucket(judge, function):
     plan = blueprint()
     stack = plan.settings.stack
     families = (
@@ -106,11 +107,12 @@ def test_a_wildcard_reaches_nothing_outside_the_stack_and_no_second_table_or_buc
         f"arn:aws:sqs:{PLACE}:{stack}-events-for-",
         f"arn:aws:logs:{PLACE}:log-group:{plan.settings.audit_log_group}:",
     )
-    narrowable = (arn for action, arn in grants(function) if not action.startswith("cloudwatch:"))
+    grants = grants_in(judge.of_function(function))
+    narrowable = (grant["Resource"] for grant in grants if not grant["Action"].startswith("cloudwatch:"))
     assert [arn for arn in narrowable if "*" in arn and not arn.startswith(families)] == []
 
 
-def test_only_deliver_can_read_a_destinations_secret():
+def test_only_deliver_can_read_a_destinations_secret(judge):
     name = World().cold_start("deliver").destination_secrets.name("crm")
-    need = need_of("secretsmanager", "GetSecretValue", {"SecretId": name})
-    assert [one for one in FUNCTIONS if any(covers(granted, need) for granted in grants(one))] == ["deliver"]
+    (need,) = needs_of("secretsmanager", "GetSecretValue", {"SecretId": name})
+    assert [one for one in FUNCTIONS if judge.allows(judge.of_function(one), need)] == ["deliver"]

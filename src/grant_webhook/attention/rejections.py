@@ -26,7 +26,7 @@ ADVICE = {
         "{source} has {count} that did not verify, for events that we do not have. Has the sender changed its secret?",
         remedy("If it has", "secret set {source}", REPLAY_LETTERS),
         remedy(
-            "If it has added a second secret, and still signs some requests with the first",
+            "If it now signs with two secrets, the old one and a new one",
             "secret rotate {source} --overlap 9999d",
             REPLAY_LETTERS,
         ),

@@ -82,6 +82,11 @@ def import_stack(
     _wait(aws, "stack_import_complete", StackName=change_set["StackId"])
 
 
+def remove_bucket_policy(aws: Aws, bucket: str) -> None:
+    """CloudFormation refuses to create a policy for a bucket that has one. It is no error if there is none."""
+    aws.s3.delete_bucket_policy(Bucket=bucket)
+
+
 def _listed(parameters: Mapping[str, str]) -> list["ParameterTypeDef"]:
     return [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()]
 

@@ -104,7 +104,7 @@ class Resolver:
             return self._values[path]
         logical_id, _, attribute = path.partition(".")
         name, service = self.name(logical_id), self.template["Resources"][logical_id]["Type"].split("::")[1]
-        if not attribute.endswith("Arn"):
+        if not attribute.endswith("Arn") and service != "SNS":  # A topic's `Ref` is its ARN.
             return f"{self.queue_folder}/{name}" if service == "SQS" and not attribute else name
         arn = {
             "S3": f"arn:aws:s3:::{name}",

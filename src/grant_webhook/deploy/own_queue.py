@@ -6,9 +6,10 @@ A template cannot repeat a resource for each source, so each such queue is a sma
 from grant_webhook.aws.cloudformation import StackFailed, create_stack
 from grant_webhook.aws.stack import Stack, stack_outputs
 from grant_webhook.aws.template import SOURCE_QUEUE_TEMPLATE
-from grant_webhook.operations.errors import Failure
+from grant_webhook.operations.errors import Failure, needing_rights_to_deploy
 
 
+@needing_rights_to_deploy()
 def plan_own_queue(stack: Stack, source: str) -> str:
     """The name of the stack that would be created."""
     if stack.queues.exists(url := stack.queues.own_queue_url(source)):
@@ -16,6 +17,7 @@ def plan_own_queue(stack: Stack, source: str) -> str:
     return f"{stack.settings.stack}-queue-{source.replace('_', '-')}"
 
 
+@needing_rights_to_deploy()
 def create_own_queue(stack: Stack, source: str, name: str) -> dict[str, str]:
     """Returns the new stack's outputs."""
     parameters = {"Source": source, "MainStack": stack.settings.stack, "ArchiveBucket": stack.settings.archive_bucket}

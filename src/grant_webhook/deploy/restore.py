@@ -7,13 +7,20 @@ records, and `sam deploy` then adds the rest.
 import json
 from typing import Any, Literal, NamedTuple
 
-from grant_webhook.aws.cloudformation import IMPORTED_BY, Leftovers, StackFailed, describe_stack, import_stack
+from grant_webhook.aws.cloudformation import (
+    IMPORTED_BY,
+    Leftovers,
+    StackFailed,
+    describe_stack,
+    import_stack,
+    remove_bucket_policy,
+)
 from grant_webhook.aws.connection import Aws
 from grant_webhook.aws.settings import Settings
 from grant_webhook.aws.stack import Stack
 from grant_webhook.aws.template import Resolver, load_template
 from grant_webhook.lookup.deliveries import give_up_on_waiting
-from grant_webhook.operations.errors import Failure
+from grant_webhook.operations.errors import Failure, needing_rights_to_deploy
 
 
 class Part(NamedTuple):
@@ -29,13 +36,18 @@ class Restoration(NamedTuple):
     parameters: dict[str, str]
 
 
+@needing_rights_to_deploy()
 def plan_restoration(aws: Aws, stack: str) -> Restoration:
     _check_is_deleted(aws, stack)
     resolver = _resolver(stack)
     template, leftovers = resolver.template, Leftovers(aws, resolver)
     if not leftovers.find("Inbox"):
         raise Failure(f"No stack {stack} has left records in this account and region: check --stack and --region.")
-    retained = {name: resource for name, resource in template["Resources"].items() if resolver.is_retained(name)}
+    retained = {
+        name: resource
+        for name, resource in template["Resources"].items()
+        if resolver.is_retained(name) and resource["Type"] != "AWS::S3::BucketPolicy"  # The deploy makes those anew.
+    }
     parts = [_part(name, resource["Type"], leftovers.find(name)) for name, resource in retained.items()]
     gone = [part.part for part in parts if part.name is None]
 
@@ -47,12 +59,16 @@ def plan_restoration(aws: Aws, stack: str) -> Restoration:
     return Restoration(stack, parts, records, parameters)
 
 
+@needing_rights_to_deploy()
 def take_back(aws: Aws, restoration: Restoration) -> None:
     """It deletes no record, even if it fails."""
     identifiers = {part.part: part.name for part in restoration.parts if part.name}
     if "Notices" in identifiers:  # It records the deliveries that were waiting on a queue which is now gone.
         stack = Stack(Settings.from_outputs(_resolver(restoration.stack).outputs()), aws)
         give_up_on_waiting(stack, "the stack was deleted while it waited")
+    for logical_id, resource in restoration.template["Resources"].items():
+        if resource["Type"] == "AWS::S3::Bucket":
+            remove_bucket_policy(aws, identifiers[logical_id])
     try:
         import_stack(aws, restoration.stack, restoration.template, restoration.parameters, identifiers)
     except StackFailed as error:

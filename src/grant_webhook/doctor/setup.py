@@ -96,6 +96,17 @@ class _Checks:
             raise Failure(f"New objects are {_locked(found)}, and should be {_locked(wanted)}. {REPAIR}")
         return f"New objects are {_locked(found)}, as configured."
 
+    def table_protection(self) -> str:
+        self._needs_aws("deletion protection")
+        if self._deployment.outputs["KeepRecords"] != "true":
+            raise NotChecked("This stack keeps no records.")
+        if self._deployment.description.parameters.get("ProtectTables") != "true":
+            raise Noted(
+                "An administrator could delete the tables by mistake. To prevent that, add ProtectTables=true to "
+                "parameter_overrides in samconfig.toml, and run `sam deploy`."
+            )
+        return "The stack is deployed with its tables protected from deletion."
+
     def time_zone(self) -> str:
         return f"Dates are those of {self._deployment.zone}."
 

@@ -1,5 +1,7 @@
 """Says in plain words why a job could not be done, and what to do next. The commands and the console share them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 
 from grant_webhook.aws.connection import AwsError
@@ -65,6 +67,18 @@ def explain(error: Exception) -> str:
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return f"{service} has a fault of its own (HTTP {status}): try again in a minute."
     return f"{service} refused {error.operation} with {code}: run `grant-webhook doctor` to check the stack."
+
+
+@contextmanager
+def needing_rights_to_deploy() -> Iterator[None]:
+    """For a job that creates a stack. None of the stack's policies allows that, so the usual advice would be wrong."""
+    try:
+        yield
+    except AwsError as error:
+        if error.code not in _DENIED:
+            raise
+        call = f"{error.service}:{error.operation}"
+        raise Failure(f"You may not call {call}: run this command with the rights that `sam deploy` needs.") from None
 
 
 def is_unreachable(error: Exception) -> bool:

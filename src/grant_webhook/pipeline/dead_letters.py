@@ -110,12 +110,8 @@ def _keep_unverified(stack: Stack, rejected: Rejected, envelope: Envelope) -> No
     if not stack.budgets.spend(budget, size, now):
         _report_spent(stack, budget, envelope)
         return
-    is_new = False
-    try:
-        is_new = store(stack, letter)
-    finally:
-        if not is_new:
-            stack.budgets.refund(budget, size, stack.new_id())
+    if not store(stack, letter):  # A write that raises is not refunded, since it may have landed.
+        stack.budgets.refund(budget, size, stack.new_id())
     if rejected.original:
         stack.dead_letters.add_original(letter, rejected.original)
 
