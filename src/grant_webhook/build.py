@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypedDict
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"
 
 _FILE_NAME = "release.json"
 _PACKAGE = Path(__file__).parent

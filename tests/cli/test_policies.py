@@ -131,7 +131,7 @@ def test_each_person_can_do_their_jobs_and_not_the_next_ones(app, jobs, run_as, 
     for job in jobs[people[-1]]:
         ran, denied = run_as(people, job)
         app.events()
-        assert ran.code == 0 or (rank == 0 and ran.out), (job, ran.err)  # `status` exits with 1 for a problem.
+        assert ran.code == 0 or ran.out, (job, ran.err)  # A negative answer, such as a problem, exits with 1.
         # An auditor's `status` tries the secrets, and does without them.
         assert {need.action for need in denied} <= ({"secretsmanager:GetSecretValue"} if rank == 0 else set()), job
 
@@ -156,6 +156,7 @@ EVERYONE = ("auditor", "operator", "eraser")
     [
         (["auditor"], Need("s3:GetObjectVersion", ARCHIVED), True),
         (["auditor"], Need("s3:GetObject", SEALED), False),
+        (["operator"], Need("s3:GetObject", SEALED), True),
         (["auditor"], *needs_of("secretsmanager", "GetSecretValue", {"SecretId": "grant-webhook/grant"}), False),
         (["operator"], Need("s3:PutObject", ARCHIVED), False),
         (["operator"], Need("s3:DeleteObject", ARCHIVED), False),

@@ -183,3 +183,16 @@ def test_check_names_a_mistake(run, sources_file, keys, cause):
     sources_file.write_text(f'[sources.grant]\npreset = "grant"\n[destinations.crm]\n{keys}\n')
     ran = run("check")
     assert (ran.code, cause in ran.err) == (1, True), ran.err
+
+
+@pytest.mark.parametrize("token", [None, "", "two\nlines"])
+def test_a_token_that_no_header_could_carry_is_not_used(office, crms, run, token):
+    crms.token_fields = {"access_token": token}
+    office.receive(payment(1, 10))
+    assert ("answered with no access_token" in str(state(run, "p1")), crms.paths) == (True, [])
+
+
+def test_a_token_endpoint_that_is_down_leaves_the_event_waiting(office, crms, run, sources_file):
+    edit(sources_file, f"{crms.url}/services/oauth2", "http://127.0.0.1:9/services/oauth2")
+    office.receive(payment(1, 10))
+    assert ("gave no token" in str(state(run, "p1")), state(run, "p1")["state"]) == (True, "waiting")

@@ -1,16 +1,21 @@
 """A stack that an earlier release deployed is upgraded in place, with work under way."""
 
 import json
+import re
+import sqlite3
 import sys
+from decimal import Decimal
 
 import pytest
 
 from bench.tls import certify
+from grant_webhook.consumer import Message
 from tests.delivery.application import Application, running
 from tests.deployment.ministack import DeployedStack
 from tests.deployment.project import UV, Project, run
 from tests.deployment.servers import eventually
-from tests.support import award
+from tests.promises import consumer
+from tests.support import ROOT, award, defined_in
 
 pytestmark = pytest.mark.xdist_group("deployment")
 
@@ -129,3 +134,55 @@ def test_a_stack_of_0_2_0_sends_its_pending_events_and_waiting_deliveries_once_a
     deployed.run_scheduled("DispatchFunction")
     deployed.run_scheduled("MonitorFunction")
     assert json.loads(deployed.command("status", "--json").stdout)["notes"] == []  # It runs the release at hand.
+
+
+def test_the_changelogs_steps_on_a_stack_of_0_3_0_give_right_totals_even_after_a_rollback(endpoint, tmp_path):
+    old, new = Project.released_clone("0.3.0", tmp_path / "old", SOURCES), Project.clone(tmp_path / "new", SOURCES)
+    for project in (old, new):
+        project.sam("build")
+        project.zip_bundle()
+    deployed = DeployedStack(old, endpoint, "steps", "--stack-name", "steps").deploy()
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE awards (source, award, version TEXT, event_id, status, PRIMARY KEY (source, award))")
+    database.execute("INSERT INTO awards VALUES ('grant', 'AWD-7781', NULL, 'from before versions', 'draft')")
+
+    def consume(count, keep_state):
+        for message in map(Message.model_validate, deployed.take(count)):
+            keep_state(database, message)
+            if message.money:
+                consumer.keep_entry(database, message)
+        return database.execute("SELECT status FROM awards WHERE award = 'AWD-7781'").fetchone()[0]
+
+    def deploy(project, *arguments):
+        deployed.project = project
+        deployed.deploy(*arguments).let_publish(False)
+
+    paid = {"award_id": "AWD-2", "type": "payment_made", "currency": "USD"}
+    assert [deployed.send(body) for body in (award(1, status="approved"), award(1, amount=100, **paid))] == [202, 204]
+    assert consume(1, defined_in(old.folder / "docs/consuming.md", "keep_state")) == "draft"  # The frozen row.
+    deployed.let_publish(False)
+    assert deployed.send(award(1, "AWD-3")) == 202
+
+    # An upgrade fails: the new `receive` has stored events, and the old `publish` is what sends them.
+    deploy(new)
+    assert [deployed.send(award(sequence, amount=20, **paid)) for sequence in (3, 2)] == [202, 202]
+    deploy(old)
+    deployed.let_publish(True)
+    sent = deployed.take(3)
+    assert [message["sequence"] for message in sent if message["resource_id"] == "AWD-2"] == [2, 3]
+    assert not any("money" in message for message in sent)
+
+    deployed.let_publish(False)
+    assert deployed.send(award(2, "AWD-3")) == 202
+    deploy(new, "--parameter-overrides", "TimeZone=America/Chicago")
+    deployed.let_publish(True)
+    consume(1, consumer.keep_state)
+    steps = re.findall(r"(?m)^   grant-webhook (.*)", (ROOT / "CHANGELOG.md").read_text().split("## 0.3.0")[0])
+    for step, messages in zip(steps, (1, 6), strict=True):
+        assert deployed.command(*step.split(), "--yes").returncode == 0
+        status = consume(messages, consumer.keep_state)
+
+    assert status == "approved"
+    assert sum(Decimal(net) for (net,) in database.execute("SELECT net FROM ledger")) == 140
+    assert "140.00" in deployed.command("events", "export", "books").stdout
+    database.close()

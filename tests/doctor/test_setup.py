@@ -40,13 +40,13 @@ def later(deployment, **span):
 @pytest.mark.moto
 def test_a_sound_stack_passes_every_check(deployed):
     others = {name: one.grade for name, one in results(deployed, True).items() if one.grade is not Grade.PASSED}
-    assert others == {"destinations": Grade.NOT_CHECKED}
+    assert others == {"destinations": Grade.NOT_CHECKED, "table protection": Grade.NOTED}
     assert drift(deployed) == []
 
 
 def test_the_local_stack_says_what_it_lacks(deployment):
     unchecked = {name for name, one in results(deployment, True).items() if "local stack" in one.detail}
-    assert unchecked == {"release", "concurrency", "alarms", "subscribers", "test alarm"}
+    assert unchecked == {"release", "table protection", "concurrency", "alarms", "subscribers", "test alarm"}
     assert drift(deployment) == []
 
 

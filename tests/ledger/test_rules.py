@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from grant_webhook.events.entry import Entry
 from grant_webhook.events.money import may_have_money, read_money
 from grant_webhook.sources.reader import SourcesError, describe
 from tests.ledger.months import charge, donation, payment, stripe
@@ -156,3 +157,23 @@ def test_the_lock_guards_what_would_leave_old_rows_in_a_ledger(run, sources_file
     sources_file.write_text(GRANT + edit)
     ran = run("check")
     assert (ran.code != 0, "delete the source's rows" in ran.err) == (is_refused, is_refused)
+
+
+@pytest.mark.parametrize(
+    ("payload", "rules", "fault"),
+    [
+        ({"amount": 999999999999}, {"unit": "`1000000`"}, "money.unit makes an amount too large or too fine"),
+        ({"amount": 0.00001}, {"unit": "`0.000001`"}, "money.unit makes an amount too large or too fine"),
+        ({"amount": "five"}, {"amount": "abs(amount)"}, "money.amount met a value of the wrong type"),
+        ('{"amount": 5', {}, "its payload cannot be read"),
+    ],
+)
+def test_a_rule_that_cannot_be_applied_gives_a_fault_and_no_entry(payload, rules, fault):
+    payload = payload if isinstance(payload, str) else payload | {"currency": "USD"}
+    assert read(payload, **rules) == (None, fault)
+
+
+def test_a_stored_amount_that_is_no_number_is_an_ordinary_error():
+    stored = {"id": "p1", "date": "2026-06-01", "currency": "USD", "amount": "five", "refunded": "0"}
+    with pytest.raises(ValueError, match="not a number"):
+        Entry.from_json(stored)

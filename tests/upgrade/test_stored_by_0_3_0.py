@@ -109,7 +109,7 @@ def test_a_statement_mends_what_it_imported_and_erased_and_counts_no_gift_twice(
 
 
 def test_the_changelogs_handler_counts_a_matched_gift_once_before_and_after_the_deploy(office, stored):
-    steps = textwrap.dedent(re.search(r"(?s)```python\n(.*?)   ```", (ROOT / "CHANGELOG.md").read_text())[1])
+    steps = textwrap.dedent(re.search(r"(?s)```python\n(.*?)  ```", (ROOT / "CHANGELOG.md").read_text())[1])
     exec(steps, names := {})
     office.follow("donorbox/held", "are changes")
     office.receive(gift(501, amount="26.0", donation_date="2026-02-01T08:00:00Z"), source="donorbox")

@@ -14,7 +14,7 @@ def stop_at_a_name(deployment: Deployment, selection: Selection, *command: str) 
     """If the selection is by a name, show the matches, and raise Failure. `command` is what would act on them."""
     if not (selection.sought and selection.sought.is_a_name):
         return
-    found = list(mentions(deployment, selection))
+    found = list(mentions(deployment, selection, selection.sought))
     table((one._asdict() | {"match": str(one.match)} for one in found), ("source", "event_id", "match"), "No match.")
     by_source = defaultdict[str, dict[str, None]](dict)
     for one in found:

@@ -306,7 +306,11 @@ def in_order_of(watermark: Watermark, order_by: str) -> Watermark:
 
 
 def in_a_new_era(watermark: Watermark, number: int, order_by: str) -> Watermark:
-    """Begin an era that holds only what is above the watermark, so that nothing has to be sent again."""
+    """Begin era `number` where the sender did not restart: `order.by` changed, or an amendment brought a higher era.
+
+    Only an event after the highest that was sent in that order belongs to it. Earlier ones keep their versions, so
+    nothing has to be sent again.
+    """
     floor = watermark.positions.get(order_by, NOTHING_SENT)
     era = Era(number, order_by, floor, watermark.position, watermark.era.restart)
     return watermark._replace(eras=(*watermark.eras, era))

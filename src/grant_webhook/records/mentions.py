@@ -9,7 +9,7 @@ from grant_webhook.aws.connection import in_parallel
 from grant_webhook.aws.stack import Stack
 from grant_webhook.lookup.dead_letters import claims_of, get_letter, letters_of
 from grant_webhook.lookup.events import expired, find_matches
-from grant_webhook.lookup.search import Match
+from grant_webhook.lookup.search import Match, Sought
 from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import Deployment
 
@@ -22,11 +22,9 @@ class Mention(NamedTuple):
     match: Match
 
 
-def mentions(deployment: Deployment, selection: Selection) -> Iterator[Mention]:
+def mentions(deployment: Deployment, selection: Selection, sought: Sought) -> Iterator[Mention]:
     """In events, whether or not they have expired, in imported files, and in dead letters."""
-    stack, sought = deployment.stack, selection.sought
-    if sought is None:
-        return
+    stack = deployment.stack
     yield from (
         Mention(one.key.source, one.key.event_id, match) for one, match in find_matches(stack, selection) if match
     )
@@ -35,9 +33,9 @@ def mentions(deployment: Deployment, selection: Selection) -> Iterator[Mention]:
             yield Mention(metadata.source, metadata.event_id, match)
     yield from in_imported_files(stack, selection)
     for letter, match in letters_of(deployment, selection):
-        claims = claims_of(get_letter(stack, letter.id), deployment.described.get(letter.source))
-        if match:  # The events of a batch may be other people's.
-            event_id = claims[0][0] if len(claims) == 1 else None
+        if match:
+            claims = claims_of(get_letter(stack, letter.id), deployment.described.get(letter.source))
+            event_id = claims[0][0] if len(claims) == 1 else None  # The events of a batch may be other people's.
             yield Mention(letter.source, event_id, match._replace(where=f"the dead letter {letter.id}"))
 
 

@@ -1,4 +1,4 @@
-"""Sends on a new version of an event. It gets an id of its own, since a consumer drops an id that it has seen."""
+"""Sends on a changed body of an event. It gets an id of its own, since a consumer drops an id that it has seen."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,10 @@ from grant_webhook.words import plural
 
 
 def plan_amend(deployment: Deployment, event_id: str, source: str | None = None, version: str | None = None) -> Plan:
-    """Send the version that arrived last, or the one that is named. Whichever is sent last is the one that counts."""
+    """Send one of the different bodies that came under an event's id. The one that is sent last counts.
+
+    `version` is a body's id, as `events diff` shows it, and not a message's `version`. The default is the newest.
+    """
     stack, found = deployment.stack, versions(deployment, event_id, source)
     chosen = _choose(found, version)
     duplicate = chosen.record.metadata
@@ -41,7 +44,7 @@ def plan_amend(deployment: Deployment, event_id: str, source: str | None = None,
     described = source_for_replay(deployment, duplicate.source, late=True)
     amendment = duplicate._replace(event_id=amendment_id(duplicate), amends=first_id, withhold_late=False, hold=None)
     if first:
-        _refuse_a_lower_place(first, amendment)
+        _refuse_a_lower_position(first, amendment)
     passed = _as_delivery(stack, chosen.record, amendment)
 
     def expected() -> Step:
@@ -68,8 +71,8 @@ def plan_amend_all(deployment: Deployment, source: str | None) -> Plan:
     return in_turn(plans, f"Send the newest version of {plural(len(plans), 'event')}, each as an amendment.")
 
 
-def _refuse_a_lower_place(first: StoredEvent, amendment: EventMetadata) -> None:
-    """An amendment must outrank its original. So it would also outrank the events between its place and that one."""
+def _refuse_a_lower_position(first: StoredEvent, amendment: EventMetadata) -> None:
+    """An amendment outranks its original. If the original has sequence 9 and it has 3, it would outrank 4 to 8 too."""
     own = first.metadata
     if own.order_by == "none" or own.resource_id is None or amendment.position >= own.position:
         return
