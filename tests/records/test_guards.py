@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from grant_webhook.aws.archive import Archive
+from grant_webhook.aws.dead_letters import StagedBatches
 from grant_webhook.ledger import totals
 from grant_webhook.lookup.selection import Selection
 from grant_webhook.operations.deployment import DeploymentOptions
@@ -11,8 +13,9 @@ from grant_webhook.operations.errors import NotFound, WrongCall
 from grant_webhook.records.detail import get_arrival
 from grant_webhook.records.erase import Wanted, plan_erasure
 from grant_webhook.records.export import export_events
+from grant_webhook.records.timeline import timeline
 from tests.records.test_tampering import Victim
-from tests.replay.steps import batch, charge, expire, objects, payment
+from tests.replay.steps import batch, charge, expire, lose, objects, payment
 from tests.support import award
 
 ADDRESS = "zoe@example.org"
@@ -34,8 +37,9 @@ def test_no_caller_can_erase_or_export_by_a_name(app, tmp_path):
         export_events(deployment, Selection(person="Zoe Roe"), tmp_path / "out")
 
 
-def test_a_name_is_found_in_an_expired_event_and_in_dead_letters(app, run):
+def test_a_name_is_found_in_an_expired_event_and_in_dead_letters(wait, app, run):
     send(app, award(1, id="old", donor="Zoe Roe"), award(2, id="other", donor="Ana Li"))
+    wait(days=2600)
     expire(app, "old")
     expire(app, "other")
     send(app, award(3, id="rejected", donor="Zoe Roe"), secret="wrong")
@@ -59,7 +63,8 @@ def test_unredacted_bytes_are_erased_even_if_their_dead_letter_has_expired_first
     bucket = app.stack.dead_letters.bucket
     bucket.delete(next(bucket.objects("unverified/")).key)
     send(app, charge(2, email=ADDRESS), source="stripe")
-    assert "its unredacted bytes" in run(*ERASE, "--person", ADDRESS).out
+    assert list(bucket.objects("sealed/"))
+    assert run(*ERASE, "--person", ADDRESS).code == 0
     assert objects(app, app.settings.dead_letter_bucket) == {}
 
 
@@ -76,11 +81,31 @@ class TestABatchThatIsNotYetSplit:
         assert "still being split" in run(*ERASE, "--person", ADDRESS).err
         assert len(app.events()) == 30
 
-    def test_it_is_a_problem_if_it_has_gone(self, app):
+    def test_it_is_a_problem_if_it_has_gone(self, app, run):
         app.send(batch(*map(payment, range(30))), "gocardless")
         ((batch_id, _),) = app.stack.staged_batches.all("gocardless")
         app.stack.staged_batches.remove("gocardless", batch_id)
         assert (app.events(), list(app.problems())) == ([], ["gocardless/failed"])
+        assert "a batch of 30 events is no longer staged" in run("status").out
+
+    def test_if_it_fails_the_problems_command_splits_it(self, app, run, monkeypatch):
+        app.send(batch(*map(payment, range(30))), "gocardless")
+        with monkeypatch.context() as patched:
+            patched.setattr(StagedBatches, "get", lambda *_: None)
+            assert app.events() == []
+        assert run("events", "replay", "--source", "gocardless", "--state", "failed", "--yes").code == 0
+        assert (len(app.events()), app.problems()) == (30, {})
+
+
+def test_an_ignored_event_that_cannot_be_archived_is_a_problem_until_it_is_replayed(app, run, monkeypatch):
+    app.send(award(1, type="newsletter"))
+    with monkeypatch.context() as patched:
+        patched.setattr(Archive, "put_record", lose)
+        app.events()
+    assert list(app.problems()) == ["grant/failed"]
+    assert run("events", "replay", "--source", "grant", "--state", "failed", "--yes").code == 0
+    assert (app.events(), app.problems()) == ([], {})
+    assert app.entry("evt_AWD-7781_1", ignored=True).state == "ignored"
 
 
 def test_an_erasure_passes_over_requests_of_a_removed_source_that_do_not_name_the_person(app, run, sources_file):
@@ -118,6 +143,7 @@ def test_a_long_list_of_caveats_says_how_many_more_there_are(app, export, monkey
     assert "and 2 more, in" in export().out
 
 
-def test_a_timeline_of_nothing_but_rejections(app, run):
+def test_a_timeline_of_nothing_but_rejections(app):
     send(app, award(1), secret="wrong")
-    assert "ERR_BAD_SIGNATURE" in run("events", "list", "--resource", "AWD-7781").out
+    story = timeline(DeploymentOptions(local=True).connect(), "grant", "AWD-7781")
+    assert ([entry.rejected.reason for entry in story.entries], story.current) == (["ERR_BAD_SIGNATURE"], None)

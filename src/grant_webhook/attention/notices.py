@@ -22,6 +22,7 @@ from grant_webhook.attention.order import backdated, gap, late
 from grant_webhook.aws.connection import in_chunks, in_parallel
 from grant_webhook.aws.inbox import LONGEST_INDEX_LAG
 from grant_webhook.aws.notices import Notice, NoticeKind
+from grant_webhook.aws.stack import Stack
 from grant_webhook.events.event import EventKey, StoredEvent
 from grant_webhook.events.lifecycle import State
 from grant_webhook.events.order import Watermark
@@ -105,9 +106,7 @@ def from_notices(inspection: Inspection) -> Iterator[Finding]:
 
 def _judge_all(inspection: Inspection, notices: list[Notice]) -> Iterator[Finding | None]:
     stack = inspection.stack
-    keys = {notice: EventKey.of(notice.source, notice.event_id) for notice in notices if notice.event_id}
-    stored = stack.inbox.get_many(keys.values())
-    events = {notice: stored[key] for notice, key in keys.items() if key in stored}  # Some have expired.
+    events = _events_of(stack, notices)
     # The notices of one resource share its watermark, which can take its whole history to work out.
     ordered = (notice for notice in notices if notice.kind in (NoticeKind.LATE, NoticeKind.GAP, NoticeKind.BACKDATED))
     orders = {_resource(one): events[one].metadata.order_by if one in events else "sequence" for one in ordered}
@@ -124,6 +123,22 @@ def _judge_all(inspection: Inspection, notices: list[Notice]) -> Iterator[Findin
         return finding
 
     return in_parallel(judge, notices)
+
+
+def _events_of(stack: Stack, notices: list[Notice]) -> dict[Notice, StoredEvent]:
+    """The event that each notice is about, unless it has expired."""
+    keys = {notice: _keys_of(notice) for notice in notices}
+    stored = stack.inbox.get_many(chain(*keys.values()))
+    found = {notice: [stored[key] for key in own if key in stored] for notice, own in keys.items()}
+    return {notice: max(own, key=lambda one: one.receipt == notice.detail) for notice, own in found.items() if own}
+
+
+def _keys_of(notice: Notice) -> list[EventKey]:
+    if not notice.event_id:
+        return []
+    if notice.kind is NoticeKind.FAILED:  # An ignored event or a large batch can fail too.
+        return EventKey.all_of(notice.source, notice.event_id)
+    return [EventKey.of(notice.source, notice.event_id)]
 
 
 def _finding(

@@ -56,6 +56,11 @@ class EventKey(NamedTuple):
         """An ignored event has a key of its own, so that it never uses up its id."""
         return cls(event_id, f"{source}#ignored" if ignored else source)
 
+    @classmethod
+    def all_of(cls, source: str, event_id: str) -> list[Self]:
+        """Each key that an id can have: an event's, an ignored event's, and a large batch's."""
+        return [cls(event_id, source + suffix) for suffix in ("", "#ignored", "#batch")]
+
     @property
     def source(self) -> str:
         return self.source_key.partition("#")[0]

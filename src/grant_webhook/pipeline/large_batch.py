@@ -44,7 +44,7 @@ def split_some(stack: Stack, source: Source | None, batch: StoredEvent) -> None:
     metadata = batch.metadata
     envelope = stack.staged_batches.get(metadata.source, metadata.event_id)
     if envelope is None:
-        raise Gone("the batch is no longer staged")
+        raise Gone(f"a batch of {metadata.batch_size} events is no longer staged, so import them from the sender")
     size = done = metadata.batch_size
     if source is None:
         rejected = Rejected(Outcome.ERR_UNKNOWN_SOURCE, "its source has left sources.toml", envelope)
