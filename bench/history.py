@@ -30,6 +30,8 @@ COMMANDS = (
     "events list --newest-first --limit 20",
     "events list --resource AWD",
     "events list --containing nowhere",
+    "events list --person nobody@example.org",
+    "events replay --since 2020-01-01 --dry-run",
     "events show evt_00000001",
     "dead-letters list",
     "audit evt_00000001",

@@ -60,7 +60,7 @@ class Choice:
             for event in (whole | stack.inbox.get_many(one.key for one in chunk)).values():
                 if event.state is State.PENDING:
                     unseen.discard(event.key.event_id)
-                elif event.state not in self._states or event.metadata.ignored:
+                elif event.state not in self._states or (event.metadata.ignored and event.state is not State.FAILED):
                     continue
                 elif why := self._why_not_whole(event):
                     self.left_out[why] += 1
