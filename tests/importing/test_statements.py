@@ -200,6 +200,12 @@ class TestAPortal:
         office.follow("grant/differs", "If it is")
         assert nets(office.queued) == books().nets == {"p1": 575, "p2": 20, "p3": -5}
 
+    def test_a_row_with_an_events_id_answers_its_unreadable_amount(self, office, bring, books):
+        office.receive(payment(1, "TBD"), payment(2, "TBD"))
+        bring(["p1,2026-06-01,550.00,AWD-1,1"], "--as-of", office.queued[-1]["received_at"])
+        assert (books().nets, books().named("could not")) == ({"p1": 550}, ["p2"])
+        assert office.problems()["grant/money"]["event_ids"] == ["p2"]
+
     def test_a_mend_outlasts_the_release_of_a_mistake(self, office, bring, books, wait):
         office.receive(payment(1, 500), payment(999, 1))
         bring(["p1,2026-06-01,550.00,AWD-1,1"], "--as-of", office.queued[-1]["received_at"])

@@ -98,6 +98,7 @@ class TestABatchThatIsNotYetSplit:
 
 
 def test_an_ignored_event_that_cannot_be_archived_is_a_problem_until_it_is_replayed(app, run, monkeypatch):
+    send(app, award(2))
     app.send(award(1, type="newsletter"))
     with monkeypatch.context() as patched:
         patched.setattr(Archive, "put_record", lose)
@@ -147,3 +148,11 @@ def test_a_timeline_of_nothing_but_rejections(app):
     send(app, award(1), secret="wrong")
     story = timeline(DeploymentOptions(local=True).connect(), "grant", "AWD-7781")
     assert ([entry.rejected.reason for entry in story.entries], story.current) == (["ERR_BAD_SIGNATURE"], None)
+
+
+def test_an_export_by_arrival_says_that_it_is_not_a_periods_totals(app, export):
+    send(app, award(1, **PAID))
+    assert ["go by arrival" in export(option, "2020-01-01").out for option in ("--since", "--occurred-since")] == [
+        True,
+        False,
+    ]

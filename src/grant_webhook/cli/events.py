@@ -209,6 +209,8 @@ def export_(
     stop_at_a_name(deployment, selection, "events", "export", str(folder))
     report = export_events(deployment, selection, folder, form, fields or (), progress=with_progress)
     say(f"Wrote {plural(report.results.total(), 'event')} to {folder}. {PAGE} there is for the auditor.")
+    if selection.since or selection.until:
+        say("--since and --until go by arrival. For a period's totals, pass --occurred-since and --occurred-until.")
     if (folder / DONORS_PAGE).exists():
         say(f"{DONORS_PAGE} is for a donor who asks what you hold. Read it first: it may have another's gift.")
     if report.genuine_letters:

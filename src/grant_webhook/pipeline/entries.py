@@ -76,10 +76,12 @@ def _stored(stack: Stack, source: str, event_id: str) -> StoredEvent | None:
 def is_overtaken(stack: Stack, metadata: EventMetadata) -> bool:
     """For an event with no entry: whether an amendment or a later statement has since said how its entry stands.
 
-    A statement's row is known to be of the same entry only if the entry is the whole resource, as a charge is.
+    A statement's row is known to be of the same entry only if it has the id of the event, or of the whole resource, as
+    a charge does.
     """
+    ids = metadata.first_id, metadata.resource_id
     others = (one.metadata for one in stack.inbox.of_group(metadata.group)) if metadata.resource_id else ()
-    rows = (one for one in others if one.origin is Origin.STATEMENT and one.money and one.money.id == one.resource_id)
+    rows = (one for one in others if one.origin is Origin.STATEMENT and one.money and one.money.id in ids)
     return any(time_of_change(row) >= time_of_change(metadata) for row in rows) or is_amended(stack, metadata)
 
 
