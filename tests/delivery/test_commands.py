@@ -9,7 +9,7 @@ from grant_webhook.delivery.endpoint import trouble_with
 from grant_webhook.lambdas import wiring
 from grant_webhook.lookup.deliveries import give_up_on_waiting
 from grant_webhook.net.loopback import listen
-from tests.cli.test_policies import allows
+from tests.iam import needs_of
 from tests.support import award
 
 
@@ -82,11 +82,11 @@ def test_an_events_record_gives_each_attempt(app, run, command):
 
 
 @pytest.mark.usefixtures("given_up")
-def test_status_names_what_was_given_up_on_and_the_operators_policy_allows_the_remedy(run, monkeypatch):
+def test_status_names_what_was_given_up_on_and_the_operators_policy_allows_the_remedy(judge, run, monkeypatch):
     call = Aws.call
 
     def enforced(self, service, operation, **request):
-        assert service == "sts" or allows(["auditor", "operator"], service, operation, request)
+        assert judge.denied(judge.of_people("auditor", "operator"), needs_of(service, operation, request)) == []
         return call(self, service, operation, **request)
 
     monkeypatch.setattr(Aws, "call", enforced)

@@ -21,6 +21,9 @@ from tests.deployment.project import PROGRAMS, run, without_docker
 from tests.deployment.servers import eventually, free_port, server
 from tests.support import ROOT, signed
 
+# For an alarm of 0.1.0, which has only a query.
+_ANY_METRIC = {"Metric": {"Namespace": "None", "MetricName": "none"}, "Period": 300, "Stat": "Sum"}
+
 
 @contextmanager
 def ministack(folder):
@@ -151,7 +154,7 @@ class DeployedStack:
         built, template = path.read_bytes(), load_template(path)
         for resource in template["Resources"].values():
             if queries := resource["Properties"].pop("Metrics", None):
-                first = queries[1]["MetricStat"]
+                first = next((query["MetricStat"] for query in queries if "MetricStat" in query), _ANY_METRIC)
                 resource["Properties"] |= first["Metric"] | {"Period": first["Period"], "Statistic": first["Stat"]}
             if self.project.zipped_bundle and "CodeUri" in resource["Properties"]:
                 resource["Properties"]["CodeUri"] = self.project.zipped_bundle

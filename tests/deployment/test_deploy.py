@@ -94,10 +94,10 @@ def test_doctor_passes_all_that_ministack_can_play(deployed, run, monkeypatch):
     monkeypatch.chdir(deployed.project.folder)
     deployed.run_scheduled("DispatchFunction")
     lines = run("doctor", "--yes", "--large", "--fire-alarm").out.splitlines()
-    # ministack applies no lock from a template, and this stack has no AlarmEmail.
+    # ministack applies no lock from a template and evaluates no alarm, and this stack has no AlarmEmail.
     failed = [re.split(" {2,}", line)[1] for line in lines if line.startswith("FAILED")]
     assert failed == ["archive lock", "subscribers"], lines
-    assert [line.split()[2] for line in lines if line.startswith("not checked")] == ["destinations"]
+    assert [line.split()[2] for line in lines if line.startswith("not checked")] == ["destinations", "alarms"]
     assert deployed.stack.queues.depth(deployed.settings.events_queue_url) == 0
     assert deployed.stack.queues.depth(deployed.settings.dead_letter_queue_url) == 0
 

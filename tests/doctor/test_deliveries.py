@@ -78,7 +78,7 @@ def test_a_sound_stack_passes_and_shows_no_trace_of_the_test(app, run, tmp_path)
     ran = run("doctor", "--yes", "--local")
 
     assert ran.code == 0, ran.out
-    assert "20 passed, 0 failed, 10 not checked." in ran.out
+    assert "20 passed, 0 failed, 11 not checked." in ran.out
     assert shown() == before
     run("events", "export", tmp_path / "export")
     assert not [path for path in (tmp_path / "export").rglob("*.*") if b"_doctor" in path.read_bytes()]

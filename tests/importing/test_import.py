@@ -8,7 +8,7 @@ from grant_webhook.aws.connection import Aws
 from grant_webhook.cli import confirmation
 from grant_webhook.events.event import Origin
 from grant_webhook.gate.auth.keys import local_secret
-from tests.cli.test_policies import allows
+from tests.iam import needs_of
 from tests.replay.steps import charge, expire, flags, ids, send_each
 from tests.support import award
 
@@ -127,13 +127,12 @@ def test_a_row_too_large_for_the_table_is_imported_and_erased(app, bring, run):
     assert PERSON not in app.everything_stored()
 
 
-def test_an_import_needs_only_the_operators_policies(app, bring, monkeypatch):
+def test_an_import_needs_only_the_operators_policies(judge, app, bring, monkeypatch):
     send_each(app, 1)
     denied, call = [], Aws.call
 
     def watched(aws, service, operation, **request):
-        if service != "sts" and not allows(["auditor", "operator"], service, operation, request):
-            denied.append(operation)
+        denied.extend(judge.denied(judge.of_people("auditor", "operator"), needs_of(service, operation, request)))
         return call(aws, service, operation, **request)
 
     monkeypatch.setattr(Aws, "call", watched)

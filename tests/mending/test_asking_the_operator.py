@@ -1,5 +1,6 @@
 """Where only the operator can know, the stack asks. It never guesses, and never drops an event in silence."""
 
+import gc
 import json
 import tracemalloc
 from pathlib import Path
@@ -160,13 +161,15 @@ class TestAReplayByDate:
                 app.send(award(1, f"AWD-{number}"))
             app.events()
             deployment = DeploymentOptions(local=True).connect()
-            plan_replay(deployment, Selection.typed(deployment.zone, since="1d"))
-            tracemalloc.start()
-            plan = plan_replay(deployment, Selection.typed(deployment.zone, since="1d"))
-            held, _ = tracemalloc.get_traced_memory()
-            tracemalloc.stop()
-            assert len(plan.steps) == numbers.stop
-            return held
+            readings = []
+            for _ in range(3):  # The interpreter's own tables grow now and then, so take the least.
+                tracemalloc.start()
+                plan = plan_replay(deployment, Selection.typed(deployment.zone, since="1d"))
+                gc.collect()
+                readings.append(tracemalloc.get_traced_memory()[0])
+                tracemalloc.stop()
+                assert len(plan.steps) == numbers.stop
+            return min(readings)
 
         few = held_by_a_preview_after(range(100))
         assert held_by_a_preview_after(range(100, 500)) - few < 400 * 500

@@ -65,11 +65,12 @@ def test_the_monitor_waits_for_the_first_deploy_and_fails_if_that_did():
 def test_a_sweep_that_stops_sets_off_the_backlog_alarm_until_it_runs_again():
     with World() as world:
         alarm = world.blueprint.resolver.template["Resources"]["BacklogAlarm"]["Properties"]
+        metric = alarm["Metrics"][1]["MetricStat"]["Metric"]["MetricName"]
 
         def is_firing_after_a_run_of_the_monitor():
             world.log.clear()
             assert world.monitor().has_ended_well
-            return any(line.get(alarm["MetricName"], 0) > alarm["Threshold"] for line in world.log)
+            return any(line.get(metric, 0) > alarm["Threshold"] for line in world.log)
 
         assert not is_firing_after_a_run_of_the_monitor()
         world.clock.sleep(HOUR)

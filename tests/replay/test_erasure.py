@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from grant_webhook.local.stack import local_stack
-from tests.cli.test_policies import allows
+from tests.iam import needs_of
 from tests.replay.steps import batch, charge, ids, minutes_ago, objects, payment, plan, refusal, send_stale, state_of
 from tests.support import Harness, award
 
@@ -97,9 +97,9 @@ def test_erasure_by_an_id_made_from_the_content_reaches_an_unverified_dead_lette
     assert PERSON not in app.everything_stored()
 
 
-def test_erasure_completes_under_the_peoples_policies_alone(app, run, before_each_call):
+def test_erasure_completes_under_the_peoples_policies_alone(judge, app, run, before_each_call):
     def enforce(service, operation, request):
-        if service != "sts" and not allows(["auditor", "operator", "eraser"], service, operation, request):
+        if judge.denied(judge.of_people("auditor", "operator", "eraser"), needs_of(service, operation, request)):
             raise refusal(operation, "AccessDenied")
 
     mixed = json.dumps([plan("paused", donor=PERSON), plan("active", 169, donor="another donor")]).encode()
