@@ -65,7 +65,8 @@ def test_the_monitor_waits_for_the_first_deploy_and_fails_if_that_did():
 def test_a_sweep_that_stops_sets_off_the_backlog_alarm_until_it_runs_again():
     with World() as world:
         alarm = world.blueprint.resolver.template["Resources"]["BacklogAlarm"]["Properties"]
-        metric = alarm["Metrics"][1]["MetricStat"]["Metric"]["MetricName"]
+        watched = alarm["Metrics"][1]["MetricStat"]
+        metric = watched["Metric"]["MetricName"]
 
         def is_firing_after_a_run_of_the_monitor():
             world.log.clear()
@@ -82,7 +83,7 @@ def test_a_sweep_that_stops_sets_off_the_backlog_alarm_until_it_runs_again():
         world.clock.sleep(6 * MINUTE)
         assert not is_firing_after_a_run_of_the_monitor()
     assert world.blueprint.trigger("monitor", "Check")["Schedule"] == "rate(30 minutes)"
-    assert alarm["Period"] > 30 * MINUTE  # Otherwise it would clear between two runs, and mail each time.
+    assert watched["Period"] > 30 * MINUTE  # Otherwise it would clear between two runs, and mail each time.
 
 
 def test_what_was_found_while_nobody_had_confirmed_is_mailed_once_somebody_has():
