@@ -1,5 +1,7 @@
 """Details of a listing, an export or an erasure that a total would not show to be wrong."""
 
+from grant_webhook.aws.audit_log import lines_about
+from grant_webhook.gate.times import END_OF_TIME, EPOCH
 from grant_webhook.operations.deployment import DeploymentOptions
 from grant_webhook.records.detail import event_detail
 from grant_webhook.records.timeline import timeline
@@ -59,4 +61,4 @@ def test_a_second_replay_sends_an_erased_gifts_entry_again(app, run):
 def test_an_event_that_is_only_a_genuine_dead_letter_is_logged_as_erased_once(app, run):
     send_stale(app, award(1, id="rejected", email=ADDRESS))
     run(*ERASE, "--person", ADDRESS)
-    assert [line["event_id"] for line in app.audit_lines() if line["outcome"] == "ERASED"] == ["rejected"]
+    assert [line["outcome"] for line in lines_about(app.stack, "rejected", EPOCH, END_OF_TIME)].count("ERASED") == 1
