@@ -54,7 +54,7 @@ def test_a_second_replay_sends_an_erased_gifts_entry_again(app, run):
     send(app, award(1, id="gift", **PAID))
     run(*ERASE, "gift")
     for _ in range(2):
-        assert run("events", "replay", "--since", "2020-01-01", "--yes").code == 0
+        assert run("events", "replay", "gift", "--yes").code == 0
         assert [message["money"]["net"] for message in app.events()] == [25]
 
 
