@@ -59,6 +59,19 @@ def test_a_release_that_is_run_again_mends_an_entry_that_its_first_run_could_not
     assert simulate(514).breaches == []
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(960, id="a rejection is stored by a write that timed out"),
+        pytest.param(1501, id="a release falls between a late event's send and its retry"),
+        pytest.param(1852, id="a release sends the newest event of a type, and it is still late"),
+        pytest.param(4156, id="a new event overtakes one that a release has freed"),
+    ],
+)
+def test_the_promises_hold_in_rare_trouble(seed):
+    assert simulate(seed).breaches == []
+
+
 def test_a_seed_gives_the_same_run_in_another_process():
     code = "from tests.promises.simulation import simulate; print(*(simulate(seed).history for seed in range(5)))"
     elsewhere = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()

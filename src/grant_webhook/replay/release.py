@@ -91,7 +91,7 @@ class _Release:
 
     def retract(self, name: str) -> Plan:
         """Lower the watermark, and send what the mistake made late and the newest genuine event of each type."""
-        self._refuse_while_pending(name)
+        self._refuse_while_pending()
         named = self._named(name)
         if any(metadata.is_ledger_entry for metadata in named):
             raise Failure(
@@ -287,16 +287,9 @@ class _Release:
         audit.record(audit.Action.MARK_RESET, step.source, detail=detail)
         return step
 
-    def _refuse_while_pending(self, mistake: str | None = None) -> None:
-        """Stop if `publish` is sending an event. It would get a version of the old era, and so be outranked."""
-        promised = {receipt for receipt, _ in self._watermark.turns}
-        pending = (one for one in self._events if one.state is State.PENDING)
-        is_busy = any(
-            one.mode is not Mode.LIVE
-            or one.receipt in promised
-            or mistake in (one.key.event_id, str(one.metadata.sequence))
-            for one in pending
-        )
+    def _refuse_while_pending(self) -> None:
+        """Stop if `publish` may be sending an event. It would get a version of the old era, or go again in the new."""
+        is_busy = any(one.state is State.PENDING for one in self._events)
         if is_busy or self._resource.may_lack_its_last(self._events):
             raise Failure("An event that this concerns is being sent just now: try again in a few seconds.")
 
