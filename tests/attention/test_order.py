@@ -68,6 +68,24 @@ def test_a_withheld_event_of_a_type_that_the_consumer_lacks_is_a_problem_until_i
     assert desk.problems() == {}
 
 
+def test_a_release_is_finished_though_the_newest_event_of_a_type_goes_out_late(app, desk):
+    desk.deliver(award(5, type="deadline_updated"), award(1, id="first"))
+    desk.carry_out(plan_replay, Selection(event_ids=("first",)))
+    app.events()
+    desk.deliver(award(999999), award(2))
+    desk.carry_out(plan_release, "grant", "AWD-7781", "999999")
+    assert [(message["sequence"], message["late"]) for message in app.events()] == [(2, True), (5, False)]
+    assert desk.problems() == {}
+
+
+def test_an_event_that_was_sent_late_does_not_make_an_earlier_one_an_echo(app, desk):
+    desk.deliver(award(5, type="deadline_updated"), award(2, id="second"))
+    desk.carry_out(plan_replay, Selection(event_ids=("second",)))
+    app.events()
+    desk.deliver(award(1, id="first"))
+    assert desk.problems()["grant/withheld"].event_ids == ("first",)
+
+
 def test_an_earlier_event_of_the_same_type_does_not_make_a_late_one_an_echo(desk):
     desk.deliver(award(1, type="deadline_updated"), award(3), award(2, type="deadline_updated"))
     assert list(desk.problems()) == ["grant/withheld"]

@@ -62,6 +62,7 @@ def test_a_release_that_is_run_again_mends_an_entry_that_its_first_run_could_not
 @pytest.mark.parametrize(
     "seed",
     [
+        pytest.param(865, id="an event is withheld while a later one of its type is replayed"),
         pytest.param(960, id="a rejection is stored by a write that timed out"),
         pytest.param(1501, id="a release falls between a late event's send and its retry"),
         pytest.param(1852, id="a release sends the newest event of a type, and it is still late"),

@@ -134,7 +134,7 @@ def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, a
     if (
         not order.is_left_behind(own, watermark)
         and order.awaits_release(own, watermark)
-        and (event.was_sent or not is_late)
+        and (not is_late or (event.was_sent and not _is_replaced(stack, own, watermark)))
     ):
         mistake, how = order.era_of(own, watermark).mistake, "--restart"
         if mistake is not None:
@@ -159,6 +159,13 @@ def _remedies_if_stuck(stack: Stack, event: StoredEvent, watermark: Watermark, a
     # The dismissal comes first, since an event is not listed while it is being sent.
     sending = () if event.was_sent else (_SEND_ONE,)
     return (*remedies, remedy("If the event was only late", dismissal("only late", alone=True), *sending))
+
+
+def _is_replaced(stack: Stack, own: EventMetadata, watermark: Watermark) -> bool:
+    """Whether a release has sent a later event of its type. The watermark does not show one that went out late."""
+    version = order.version_now(own, watermark)
+    later = (one.metadata for one in stack.inbox.between(own.group, own.position) if one.state in SENT)
+    return any(one.event_type == own.event_type and (one.version or "") > version for one in later)
 
 
 def _is_of_this_run(event: StoredEvent, watermark: Watermark) -> bool:

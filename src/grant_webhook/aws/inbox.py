@@ -40,6 +40,7 @@ SHELVED_AS_RETRACTED = (*SENT, State.SUPERSEDED)
 _SETTLED_BY = {rule.logged_as: state for (_, state), rule in TRANSITIONS.items() if state in SHELVED_AS_RETRACTED}
 _MAX_KEY_BYTES = 2048
 _LATEST_EVENTS = 100
+_END = "z"  # Sorts after every position.
 _IS_NEW = Condition("attribute_not_exists(event_id)")
 
 
@@ -146,7 +147,7 @@ class Inbox:
             items = self.table.query(keys, "by-resource", backwards=kind == "settled", page_items=_LATEST_EVENTS)
             yield from (event.metadata for event in self._events(islice(items, _LATEST_EVENTS)))
 
-    def between(self, group: str, lowest: str, highest: str) -> Iterator[StoredEvent]:
+    def between(self, group: str, lowest: str, highest: str = _END) -> Iterator[StoredEvent]:
         """The events at or between two positions. The pending ones come first, so that none that settles is missed."""
         for kind in ("pending", "settled"):
             yield from self._events(self.table.query(_places(group, kind, lowest, highest), "by-resource"))
@@ -287,6 +288,6 @@ def _shelf(source: str, state: State, shard: int) -> str:
     return f"pending#{shard}" if state is State.PENDING else f"{source}#{state}#{shard}"
 
 
-def _places(group: str, kind: str, lowest: str = "", highest: str = "z") -> Condition:
+def _places(group: str, kind: str, lowest: str = "", highest: str = _END) -> Condition:
     values = {":group": group, ":first": f"{kind}#{lowest}", ":last": f"{kind}#{highest}~"}
     return Condition("group_id = :group AND place BETWEEN :first AND :last", values)

@@ -238,8 +238,6 @@ def take_turns(events: Iterable[StoredEvent], watermark: Watermark) -> tuple[lis
         turn = promised.get(event.receipt) or turn_of(metadata, watermark)
         if turn is Turn.LATE:
             metadata = metadata._replace(version=version_now(metadata, watermark))
-            if event.mode is Mode.RELEASE:  # It goes although it is late, and so outdates earlier ones of its type.
-                watermark = with_newest(watermark, metadata)
         else:
             # Between a crash and its retry, an event with the same time may have come to stand before this one.
             if previous and _compare(metadata, position_of(previous, metadata.order_by)) is Turn.TIE:
