@@ -87,7 +87,9 @@ class _Release:
         return bool(self._first(first) or (not first and self._left_unsent()))
 
     def has_sent(self, name: str) -> bool:
-        return bool(self._named(name) or order.positions_named(self._watermark, name))
+        """A mistake can expire before its interrupted release is run again. The era that it began keeps its name."""
+        is_retracted = any(era.mistake == name for era in self._watermark.eras)
+        return bool(is_retracted or self._named(name) or order.positions_named(self._watermark, name))
 
     def retract(self, name: str) -> Plan:
         """Lower the watermark, and send what the mistake made late and the newest genuine event of each type."""
