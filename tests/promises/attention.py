@@ -48,7 +48,7 @@ def clean_traffic_raises_nothing(evidence):
     last = {(event.source, event.id): answer for answer in evidence.world.answers for event in answer.delivery.events}
     given_up = {name for name, answer in last.items() if not answer.is_2xx}
     for finding in evidence.findings:
-        if not any((finding.source, event_id) in given_up for event_id in finding.event_ids):
+        if not any((finding.source, sender_id(one, finding.source)) in given_up for one in finding.event_ids):
             yield f"{finding.source}/{finding.cause} about {finding.event_ids}"
 
 

@@ -67,6 +67,8 @@ def test_a_release_that_is_run_again_mends_an_entry_that_its_first_run_could_not
         pytest.param(1501, id="a release falls between a late event's send and its retry"),
         pytest.param(1852, id="a release sends the newest event of a type, and it is still late"),
         pytest.param(4156, id="a new event overtakes one that a release has freed"),
+        pytest.param(4875, id="a mistake expires before its interrupted release is run again"),
+        pytest.param(6799, id="a sender gives up on a state that has returned"),
     ],
 )
 def test_the_promises_hold_in_rare_trouble(seed):
