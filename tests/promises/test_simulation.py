@@ -47,25 +47,16 @@ def test_the_promises_hold_through_every_kind_of_trouble():
     assert all(total.values()), "The seeds no longer reach everything that is counted."
 
 
-def test_a_return_whose_put_never_landed_is_reported():
-    assert simulate(1819).breaches == []
-
-
-def test_a_release_after_two_restarts_takes_the_later_though_only_the_first_shows_in_the_dates():
-    assert simulate(2783).breaches == []
-
-
-def test_a_release_that_is_run_again_mends_an_entry_that_its_first_run_could_not_see():
-    assert simulate(514).breaches == []
-
-
 @pytest.mark.parametrize(
     "seed",
     [
+        pytest.param(514, id="a release is run again, and its first run could not see an entry"),
         pytest.param(865, id="an event is withheld while a later one of its type is replayed"),
         pytest.param(960, id="a rejection is stored by a write that timed out"),
         pytest.param(1501, id="a release falls between a late event's send and its retry"),
+        pytest.param(1819, id="a return's put never lands"),
         pytest.param(1852, id="a release sends the newest event of a type, and it is still late"),
+        pytest.param(2783, id="a release follows two restarts, and only the first shows in the dates"),
         pytest.param(4156, id="a new event overtakes one that a release has freed"),
         pytest.param(4875, id="a mistake expires before its interrupted release is run again"),
         pytest.param(6799, id="a sender gives up on a state that has returned"),
