@@ -5,7 +5,7 @@ begins a new era (see `events/order.py`) and sends 6 again. Its new version outr
 moves on. If a release is interrupted, a second run sees from the stores which steps are done, and finishes the rest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import chain
@@ -17,7 +17,7 @@ from grant_webhook.delivery.owed import drop
 from grant_webhook.events import audit, order
 from grant_webhook.events.event import EventKey, EventMetadata, Mode, Origin, StoredEvent
 from grant_webhook.events.lifecycle import SENT, LostRace, State
-from grant_webhook.events.order import Restart, Turn, Watermark, position_of
+from grant_webhook.events.order import Era, Restart, Turn, Watermark, position_of
 from grant_webhook.gate.times import sortable
 from grant_webhook.ledger.mistakes import Entries
 from grant_webhook.ledger.stand_ins import send_stand_in, sending
@@ -103,7 +103,7 @@ class _Release:
         mistaken = [event for event in self._events if event.metadata in named]
         genuine = [one for one in self._current if one not in mistaken and one.state is not State.RETRACTED]
         after = self._lowered(name, genuine)
-        *_, era = (era for era in after.eras if era.mistake and self._is_same(era.mistake, name))
+        *_, era = self._begun_by(name, after.eras)
         genuine = self._without_amended(genuine)
         freed = [one for one in genuine if one.was_late and order.turn_of(one.metadata, after) is not Turn.LATE]
         # A withheld event of the mistake's type is a candidate too, since only the mistake made it look outdated.
@@ -173,7 +173,7 @@ class _Release:
         mistakes = order.positions_named(watermark, name)
         sent_in = max((order.era_number(metadata.version) for metadata in named), default=0)
         later_eras = (era for era in watermark.eras if era.number > sent_in)
-        if not mistakes and any(era.mistake and self._is_same(era.mistake, name) for era in later_eras):
+        if not mistakes and any(self._begun_by(name, later_eras)):
             return watermark
         reached = [event.metadata for event in genuine if event.was_sent and not event.late]
         if named and not watermark.trail:  # 0.1.0 stored no earlier positions, so late events must serve.
@@ -306,6 +306,10 @@ class _Release:
         )
         numbered = [one for one in self._current if one.was_sent and str(one.metadata.sequence) == name]
         return by_id or [one.metadata for one in numbered if not one.late] or [one.metadata for one in numbered]
+
+    def _begun_by(self, name: str, eras: Iterable[Era]) -> Iterator[Era]:
+        """The eras that began when this mistake was retracted, whether by its id or by its sequence."""
+        return (era for era in eras if era.mistake and self._is_same(era.mistake, name))
 
     def _is_same(self, name: str, other: str) -> bool:
         return name == other or (bool(self._named(name)) and self._named(name) == self._named(other))
